@@ -1,0 +1,1 @@
+"""Name the Chinese dialect in a recording and write down what was said."""

@@ -1,0 +1,3 @@
+from fangyan.cli.app import main
+
+main()

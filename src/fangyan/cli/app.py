@@ -1,0 +1,22 @@
+"""The `fangyan` command: its subcommands, and how failures become exit statuses."""
+
+import sys
+
+import typer
+
+from fangyan.errors import FangyanError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _describe() -> None:
+    """Name the Chinese dialect in a recording and write down what was said."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="fangyan")
+    except (FangyanError, OSError) as error:
+        print(f"fangyan: {error}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, FangyanError) else 1)

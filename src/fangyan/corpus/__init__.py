@@ -1,0 +1,1 @@
+"""Manifests, checks and splits. Never imports torch."""

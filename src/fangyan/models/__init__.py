@@ -1,0 +1,1 @@
+"""The catalogue, downloads, and one loader per model family."""

@@ -1,0 +1,1 @@
+"""Encoders and the shared decoder, as plain PyTorch modules."""

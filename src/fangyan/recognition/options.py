@@ -1,0 +1,40 @@
+"""What a caller may choose about one transcription. Importing this does not import torch."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from fangyan.errors import UsageError, suggest
+from fangyan.text.script import Script
+
+Search = Literal["ctc-greedy", "ctc-beam", "rescore", "attention"]
+Channels = Literal["mix", "split"]
+Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "int8", "float32", "bfloat16", "float16"]
+
+MAX_BEAM = 64
+
+
+def require_choice(name: str, value: str, choices: object) -> None:
+    if value not in get_args(choices):
+        raise UsageError(f"Unknown {name} '{value}'. {suggest(str(value), get_args(choices))}")
+
+
+@dataclass(frozen=True)
+class Options:
+    dialect: str | None = None  # Force this label in place of the model's own choice.
+    script: Script = "simplified"
+    channels: Channels = "mix"
+    search: Search | None = None  # None: the search that the model's makers use.
+    beam: int | None = None  # None: the makers' width.
+    words: bool = True  # Time each character. Turning it off saves an alignment pass.
+    full_window: bool = False  # Whisper only: always pad to 30 s, as in its training.
+    detect_speech: bool = True  # False: a clip that fits the model's window is decoded whole.
+    challenge: bool = False  # Decode short clips whole, and choose among the 16 ChinaVoices labels only.
+
+    def __post_init__(self) -> None:
+        require_choice("script", self.script, Script)
+        require_choice("channel mode", self.channels, Channels)
+        if self.search is not None:
+            require_choice("search", self.search, Search)
+        if self.beam is not None and not 1 <= self.beam <= MAX_BEAM:
+            raise UsageError(f"The beam must be from 1 to {MAX_BEAM}, not {self.beam}.")

@@ -1,0 +1,47 @@
+"""What recognition returns. Times are seconds from the start of the file; None means "cannot tell"."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """A Chinese character or an alphabetic word, with any punctuation that follows it."""
+
+    text: str
+    start: float
+    end: float
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """One stretch of speech."""
+
+    start: float
+    end: float
+    channel: int | None  # Counted from 0; None when the channels were mixed.
+    text: str
+    dialect: str | None = None
+    region: str | None = None  # The model's own token: a province is not always a dialect.
+    confidence: float | None = None
+    words: tuple[Word, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """The result for one input. If `error` is set, the segments are those read before the failure."""
+
+    key: str
+    audio: str | None
+    model: str
+    duration: float | None
+    text: str
+    dialect: str | None = None
+    dialect_probabilities: Mapping[str, float] | None = None
+    segments: tuple[Segment, ...] = ()
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

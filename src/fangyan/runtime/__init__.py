@@ -1,0 +1,1 @@
+"""Fast CPU and CUDA forms of the modules in `fangyan.nn`."""

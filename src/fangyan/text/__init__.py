@@ -1,0 +1,1 @@
+"""Vocabularies, scripts and words."""
