@@ -1,0 +1,114 @@
+"""The published models that can be asked for by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from fangyan.errors import UsageError, suggest
+
+Hub = Literal["auto", "huggingface", "modelscope"]
+Family = Literal["dolphin", "firered", "whisper"]
+
+DEFAULT_MODEL = "dolphin-cn-small"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    family: Family
+    megabytes: int  # Roughly, to download.
+    licence: str
+    repositories: Mapping[Hub, tuple[str, ...]]  # Every spelling of the same repository, likeliest first.
+    files: Mapping[str, str | None]  # Name to SHA-256 where known. Small files first, so failures come early.
+
+    @property
+    def abilities(self) -> tuple[str, ...]:
+        dialect = ("dialect",) if self.family == "dolphin" else ()
+        return ("transcription", *dialect, "character times")
+
+
+def _dolphin(variant: str, megabytes: int, weights: str, known: Mapping[str, str] | None = None) -> Entry:
+    # The makers published the small model as "dolphi", and have listed it under both spellings.
+    stems = ("dolphi", "dolphin") if variant == "small" else ("dolphin",)
+    names = [f"{stem}-cn-dialect-{variant}" for stem in stems]
+    size, *rest = variant.split("-")
+    return Entry(
+        name=f"dolphin-cn-{variant}",
+        family="dolphin",
+        megabytes=megabytes,
+        licence="Apache-2.0",
+        repositories={
+            "huggingface": tuple(f"{o}/{name}" for o in ("DataoceanAI1", "DataoceanAI") for name in names),
+            "modelscope": tuple(f"DataoceanAI/{name}" for name in names),
+        },
+        files={
+            **dict.fromkeys(("train.yaml", "units.txt", "global_cmvn")),
+            **(known or {}),
+            ".".join((size, "cn", *rest, "pt")): weights,
+        },
+    )
+
+
+def _whisper(size: str, megabytes: int, weights: str) -> Entry:
+    name = f"whisper-{size}"
+    return Entry(
+        name=name,
+        family="whisper",
+        megabytes=megabytes,
+        licence="MIT",
+        repositories={"huggingface": (f"openai/{name}",), "modelscope": (f"openai-mirror/{name}",)},
+        files={
+            **dict.fromkeys(("config.json", "generation_config.json", "tokenizer.json")),
+            "model.safetensors": weights,
+        },
+    )
+
+
+_DOLPHIN_SMALL_TABLES = {
+    "units.txt": "1325172a696c68215206057f74be3fd527f54413173fad55dca04349e5070699",
+    "global_cmvn": "b1d75d6230fbbd34ae8eefc2f2488cfcb28b9894af7f14f27dc1576f081258f3",
+}
+_ENTRIES = (
+    _dolphin(
+        "small",
+        1700,
+        "1cee2b8d2133cabb36567625a832d4033569e27eaf5f98df9be1139ec6068bbb",
+        _DOLPHIN_SMALL_TABLES,
+    ),
+    _dolphin("base", 450, "6c7a746c225f0f406053c9ebbdced7b79cfb91051d8060da3f1a26aa7913648b"),
+    _dolphin(
+        "small-streaming",
+        1700,
+        "bba8688ed33841b5f8b4578370be553f4557739c406dc7298f22985f7b061faf",
+        _DOLPHIN_SMALL_TABLES,
+    ),
+    _dolphin("base-streaming", 450, "62e4c11fe1e0e42bd34e444172c5a05e792c4b5a03750f794fa3206fc0649cd7"),
+    _dolphin("small-prompt", 1700, "fdd09034024fc3aee16c89f678461791b2eb4ac0ae880da4ea6141e0e32f409b"),
+    Entry(
+        name="firered-asr2-aed",
+        family="firered",
+        megabytes=4732,
+        licence="Apache-2.0",
+        repositories={
+            "huggingface": ("FireRedTeam/FireRedASR2-AED",),
+            "modelscope": ("xukaituo/FireRedASR2-AED",),
+        },
+        files={
+            "cmvn.ark": "6efba6105429d1630c05d818d956bfe4edfad37a04b3b27bb5a029b9adb37945",
+            "dict.txt": None,
+            "model.pth.tar": "4677cbd30988d63ed3e777f6a42a1e5260a3865317f6e15e488bef40954f7054",
+        },
+    ),
+    _whisper("tiny", 154, "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395"),
+    _whisper("base", 293, "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b"),
+    _whisper("small", 969, "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b"),
+    _whisper("large-v3-turbo", 1621, "542566a422ae4f3fd23f1ba11add198fca01bbf82e66e6a2857b3f608b1eb9d1"),
+)
+CATALOGUE: dict[str, Entry] = {entry.name: entry for entry in _ENTRIES}
+
+
+def find_entry(name: str) -> Entry:
+    """The entry for a name in any letter case."""
+    if entry := CATALOGUE.get(name.strip().lower()):
+        return entry
+    raise UsageError(f"'{name}' is neither a known model nor a folder. {suggest(name, CATALOGUE)}")
