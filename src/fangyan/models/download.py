@@ -1,0 +1,188 @@
+"""From a model's name to a folder of checked files.
+
+Files live in the hubs' own caches, so other tools share them. Those caches are read directly: a cached model
+needs no network and does not wait for a client to be imported.
+"""
+
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from fangyan.errors import ModelError, UsageError
+from fangyan.models.catalogue import Entry, Hub, find_entry
+from fangyan.models.digests import file_digest
+from fangyan.recognition.options import require_choice
+
+_HUB_NAMES: dict[Hub, str] = {"huggingface": "Hugging Face", "modelscope": "ModelScope"}
+# Hugging Face answers 401 for a repository that does not exist.
+_ABSENT_STATUSES = (401, 404)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+_MODELSCOPE_DEFAULTS = {
+    # Left alone, the client waits six minutes on a stalled hub, and gives up a slow transfer after an hour.
+    "MODELSCOPE_DOWNLOAD_TIMEOUT": "15",
+    "MODELSCOPE_DOWNLOAD_MAX_RETRIES": "2",
+    "MODELSCOPE_DOWNLOAD_TOTAL_TIMEOUT": "86400",
+    # It would also ask a cloud metadata address which region this machine is in.
+    "MODELSCOPE_DOWNLOAD_INTRA_CLOUD": "false",
+}
+
+
+def locate(model: str | Path, hub: Hub = "auto") -> Path:
+    """The folder that holds a catalogue model, fetched if need be, or the user's own folder.
+
+    A catalogue name always means the published model: write `./whisper-small` for a folder of that name.
+    """
+    require_choice("hub", hub, Hub)
+    source = resolve(model)
+    if isinstance(source, Path):
+        return source
+    return cached_folder(source) or _download(source, hub)
+
+
+def resolve(model: str | Path) -> Entry | Path:
+    """The catalogue entry or the folder that `model` means. Nothing is fetched."""
+    path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    try:
+        if isinstance(model, str):
+            return find_entry(model)
+    except UsageError:
+        if not model or not path.exists():
+            raise
+    if path.is_dir():
+        return path
+    if path.exists():
+        raise UsageError(f"{path} is a file. Name the folder that holds the model's files.")
+    raise UsageError(f"There is no model folder at {path}.")
+
+
+def cached_folder(entry: Entry) -> Path | None:
+    """A folder in either hub's cache with every file of the model intact."""
+    for hub, repositories in entry.repositories.items():
+        for repository in repositories:
+            for folder in _snapshots(hub, repository):
+                if _is_complete(entry, folder):
+                    return folder
+    return None
+
+
+def _is_complete(entry: Entry, folder: Path) -> bool:
+    return all(_is_intact(folder / name, digest) for name, digest in entry.files.items())
+
+
+def _is_intact(path: Path, digest: str | None) -> bool:
+    return path.is_file() and path.stat().st_size > 0 and (digest is None or file_digest(path) == digest)
+
+
+def _cache_root(hub: Hub) -> Path:
+    setting = os.environ.get
+    if hub == "modelscope":
+        return Path(setting("MODELSCOPE_CACHE") or "~/.cache/modelscope").expanduser()
+    home = setting("HF_HOME") or f"{setting('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    root = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    return Path(os.path.expandvars(root)).expanduser()
+
+
+def _snapshot_root(hub: Hub, repository: str) -> Path:
+    prefix = "models/" if hub == "modelscope" else "models--"
+    return _cache_root(hub) / f"{prefix}{repository.replace('/', '--')}" / "snapshots"
+
+
+def _snapshots(hub: Hub, repository: str) -> list[Path]:
+    """The cached revisions of a repository, newest first."""
+    return sorted(_snapshot_root(hub, repository).glob("*/"), key=os.path.getmtime, reverse=True)
+
+
+def _download(entry: Entry, choice: Hub) -> Path:
+    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+        raise ModelError(f"{entry.name} is not cached, and HF_HUB_OFFLINE is set. Unset it to download.")
+    causes: dict[Hub, str] = {}
+    for hub in _HUB_NAMES if choice == "auto" else [choice]:
+        for repository in entry.repositories[hub]:
+            try:
+                return _fetch_repository(entry, hub, repository)
+            except Exception as error:  # The clients raise their HTTP libraries' errors beside their own.
+                _raise_if_disk_error(error, entry, hub)
+                causes[hub] = _describe(error)
+                if _http_status(error) not in _ABSENT_STATUSES:
+                    break  # Another spelling would meet the same fault.
+    raise ModelError(_failure_message(entry, causes))
+
+
+def _fetch_repository(entry: Entry, hub: Hub, repository: str) -> Path:
+    fetch = _from_huggingface if hub == "huggingface" else _from_modelscope
+    for name, digest in entry.files.items():
+        copies = [folder / name for folder in _snapshots(hub, repository)]
+        damaged = any(copy.exists() and not _is_intact(copy, digest) for copy in copies)
+        path = fetch(repository, name, force=damaged)
+        if not _is_intact(path, digest):
+            raise ModelError(f"{path} is not the published file: it was damaged or has been replaced")
+    if not _is_complete(entry, path.parent):
+        raise ModelError("the repository changed during the download")
+    return path.parent
+
+
+def _from_huggingface(repository: str, name: str, force: bool) -> Path:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    # Ask once first: a download retries an unreachable hub for minutes, when the other hub may answer at once.
+    get_hf_file_metadata(hf_hub_url(repository, name))
+    return Path(hf_hub_download(repository, name, cache_dir=_cache_root("huggingface"), force_download=force))
+
+
+def _from_modelscope(repository: str, name: str, force: bool) -> Path:
+    for setting, value in _MODELSCOPE_DEFAULTS.items():
+        os.environ.setdefault(setting, value)  # Read when the client is imported.
+    from modelscope_hub import HubApi
+
+    folder = _snapshot_root("modelscope", repository) / "master"
+    return HubApi().download_file(repository, "model", name, local_dir=folder, force=force)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _http_status(error: Exception) -> int | None:
+    statuses = (getattr(getattr(link, "response", link), "status_code", None) for link in _chain(error))
+    return next(filter(None, statuses), None)
+
+
+def _raise_if_disk_error(error: Exception, entry: Entry, hub: Hub) -> None:
+    for link in _chain(error):
+        if isinstance(link, OSError) and link.errno in _DISK_ERRORS:
+            setting = "HF_HUB_CACHE" if hub == "huggingface" else "MODELSCOPE_CACHE"
+            raise ModelError(
+                f"Cannot save {entry.name} in {_cache_root(hub)}: {link.strerror}. "
+                f"Set {setting} to a writable folder with {entry.megabytes} MB free."
+            ) from error
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ModelError):
+        return str(error)
+    if status := _http_status(error):
+        outcome = "did not find or would not give the model" if status in _ABSENT_STATUSES else "refused"
+        return f"the hub {outcome} (HTTP {status})"
+    links = list(_chain(error))
+    if any(isinstance(link, TimeoutError) for link in links):
+        return "the hub stopped answering (timed out)"
+    return (
+        f"the connection or transfer failed ({' '.join(str(links[-1]).split()) or type(links[-1]).__name__})"
+    )
+
+
+def _failure_message(entry: Entry, causes: dict[Hub, str]) -> str:
+    untried = [f"try --hub {hub}" for hub in _HUB_NAMES if hub not in causes]
+    steps = ["Check the connection and run the command again", *untried, "set HF_ENDPOINT to a mirror"]
+    return "\n".join(
+        [
+            f"Could not download {entry.name}.",
+            *(f"  {_HUB_NAMES[hub]}: {cause}." for hub, cause in causes.items()),
+            f"{', or '.join(steps)}.",
+            f"Or put {', '.join(entry.files)} from {entry.repositories[next(iter(causes))][0]} in a folder, "
+            "and pass that folder as --model.",
+        ]
+    )
