@@ -1,0 +1,96 @@
+"""Sample arithmetic on (channels, n) arrays: scaling, mixing, regrouping and resampling."""
+
+from collections.abc import Iterable, Iterator
+
+import av
+import numpy as np
+
+from fangyan.audio import SAMPLE_RATE
+from fangyan.errors import AudioError
+
+BLOCK_SECONDS = 10
+_RATES = range(1000, 768_001)
+
+
+def check_rate(rate: float) -> int:
+    whole = isinstance(rate, int | float | np.number) and np.isfinite(rate) and rate == int(rate)
+    if not whole or int(rate) not in _RATES:
+        raise AudioError(
+            f"the sample rate must be a whole number of hertz from {_RATES[0]} to {_RATES[-1]}, not {rate!r}"
+        )
+    return int(rate)
+
+
+def to_float(samples: np.ndarray) -> np.ndarray:
+    """A float32 copy of PCM samples, with the full range of an integer type scaled to -1..1."""
+    floats = samples.astype(np.float32, order="C")
+    if samples.dtype.kind in "iu":
+        floats /= 2.0 ** (8 * samples.dtype.itemsize - 1)
+    if samples.dtype.kind == "u":
+        floats -= 1
+    return floats
+
+
+class Mixer:
+    """Mixes consecutive blocks to one row without letting channels cancel or dilute each other."""
+
+    def __init__(self, channels: int) -> None:
+        self._signs = np.ones(channels)
+        self._energies = np.zeros(channels)
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        if len(block) == 1:
+            return block
+        # A constant offset says nothing of phase or of loudness.
+        varying = block - block.mean(axis=1, keepdims=True)
+        energies = np.einsum("cn,cn->c", varying, varying).astype(np.float64)
+        lead = energies.argmax()
+        shared = np.einsum("cn,n->c", varying, varying[lead])
+        related = np.abs(shared) > 0.3 * np.sqrt(energies * energies[lead])
+        self._signs[related] = np.sign(shared[related]) * self._signs[lead]
+        # Every channel is added, but those that have stayed near silence do not lower the gain.
+        self._energies += energies
+        sounding = np.count_nonzero(self._energies >= 0.01 * self._energies.max())
+        return np.einsum("c,cn->n", (self._signs / sounding).astype(np.float32), block)[None]
+
+
+def gather(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """Join small pieces into blocks of at least `size` samples; the last may be shorter."""
+    held: list[np.ndarray] = []
+    count = 0
+    for piece in pieces:
+        held.append(piece)
+        count += piece.shape[1]
+        if count >= size:
+            yield np.concatenate(held, axis=1)
+            held, count = [], 0
+    if count:
+        yield np.concatenate(held, axis=1)
+
+
+def resample(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    """Consecutive blocks at `rate`, as blocks at 16 kHz."""
+    if rate == SAMPLE_RATE:
+        yield from blocks
+        return
+    # One resampler a row, as FFmpeg has no layout for most numbers of channels.
+    resamplers: list[av.AudioResampler] = []
+    ready = None
+    for block in blocks:
+        if ready is not None:
+            yield ready
+        resamplers = resamplers or [av.AudioResampler("flt", "mono", SAMPLE_RATE) for _ in block]
+        ready = np.stack([_feed(r, _frame(row, rate)) for r, row in zip(resamplers, block, strict=True)])
+    if ready is not None:
+        yield np.concatenate([ready, np.stack([_feed(r, None) for r in resamplers])], axis=1)
+
+
+def _frame(row: np.ndarray, rate: int) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(row)[None], format="flt", layout="mono")
+    frame.sample_rate = rate
+    return frame
+
+
+def _feed(resampler: av.AudioResampler, frame: av.AudioFrame | None) -> np.ndarray:
+    rows = [out.to_ndarray()[0] for out in resampler.resample(frame)]
+    return np.concatenate([np.zeros(0, np.float32), *rows])

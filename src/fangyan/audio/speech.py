@@ -1,0 +1,148 @@
+"""Cutting one channel into stretches of speech as its samples arrive."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fangyan.audio import SAMPLE_RATE
+from fangyan.audio.silero import CONTEXT, FRAME, State, load_network
+from fangyan.errors import UsageError
+
+_ONSET = 0.5  # The probability at which speech starts,
+_SUSTAIN = 0.25  # and down to which it goes on.
+_MIN_ONSET_FRAMES = 2  # Fewer frames above the onset are a click.
+_PAD_SECONDS = 0.45
+_LEVEL_FRAMES = 48  # The level is that of the loudest frame in the last 1.5 s.
+_TARGET_LEVEL = 0.1
+_MAX_GAIN = 1000.0
+_PIECE = 1024 * FRAME  # Bounds the memory that one huge push takes.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Span:
+    """A stretch of speech with a little of what surrounds it."""
+
+    start: int  # Samples since the first push.
+    samples: np.ndarray
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.samples)
+
+
+class _Detector:
+    """Scores consecutive frames, raising quiet ones to a level that the network knows."""
+
+    def __init__(self) -> None:
+        self._context = np.zeros(CONTEXT, np.float32)
+        self._levels = np.zeros(_LEVEL_FRAMES - 1, np.float32)
+        self._state: State | None = None
+
+    def score(self, frames: np.ndarray) -> tuple[list[float], list[float]]:
+        """The speech probability and the RMS level of each row of (n, FRAME) samples."""
+        samples = np.concatenate([self._context, frames.ravel()])
+        windows = sliding_window_view(samples, CONTEXT + FRAME)[::FRAME]
+        levels = windows.std(axis=1)
+        history = np.concatenate([self._levels, levels])
+        loudest = sliding_window_view(history, _LEVEL_FRAMES).max(axis=1)
+        gains = _TARGET_LEVEL / loudest.clip(_TARGET_LEVEL / _MAX_GAIN, _TARGET_LEVEL)
+        probabilities, self._state = load_network()(torch.from_numpy(windows * gains[:, None]), self._state)
+        self._context, self._levels = samples[-CONTEXT:], history[len(levels) :]
+        return probabilities.tolist(), levels.tolist()
+
+
+class SpeechSegmenter:
+    """Turns 16 kHz mono samples, pushed in pieces of any size, into spans of at most `max_seconds`.
+
+    A pause of `pause_seconds` ends a span. Spans come in order and never overlap.
+    """
+
+    def __init__(self, max_seconds: float, pause_seconds: float = 1.0) -> None:
+        if not (0.5 <= max_seconds < np.inf and 0 < pause_seconds < np.inf):
+            raise UsageError("The longest segment must be at least 0.5 s, and the pause more than 0 s.")
+        self._max_frames = int(max_seconds * SAMPLE_RATE) // FRAME
+        self._pause = max(1, _to_frames(pause_seconds))
+        self._pad = min(_to_frames(_PAD_SECONDS), self._max_frames // 3)
+        self._detector = _Detector()
+        self._unframed = np.zeros(0, np.float32)
+        self._pushed = 0
+        # The frames kept: the open span, or the padding that the next one would begin with.
+        self._frames: list[np.ndarray] = []
+        self._levels: list[float] = []
+        self._first = 0  # The number of the first frame kept.
+        self._spoken = 0  # Kept frames up to the last one of speech; 0 while no span is open.
+        self._onsets = 0
+
+    @property
+    def settled(self) -> int:
+        """The sample before which no future span can start."""
+        return min(self._first * FRAME, self._pushed)
+
+    def push(self, samples: np.ndarray) -> list[Span]:
+        """Take the next samples, and return the spans that they complete."""
+        self._pushed += len(samples)
+        spans = []
+        for offset in range(0, len(samples), _PIECE):
+            spans += self._consume(samples[offset : offset + _PIECE])
+        return spans
+
+    def finish(self) -> list[Span]:
+        """End the audio, and return what was still open."""
+        spans = self._consume(np.zeros(-len(self._unframed) % FRAME, np.float32))
+        if self._spoken:
+            spans += self._close()
+        self._drop(len(self._frames))
+        return spans
+
+    def _consume(self, samples: np.ndarray) -> list[Span]:
+        samples = np.concatenate([self._unframed, samples], dtype=np.float32)
+        whole = len(samples) // FRAME * FRAME
+        frames, self._unframed = samples[:whole].reshape(-1, FRAME), samples[whole:]
+        if not whole:
+            return []
+        spans = []
+        for frame, probability, level in zip(frames, *self._detector.score(frames), strict=True):
+            spans += self._step(frame, probability, level)
+        return spans
+
+    def _step(self, frame: np.ndarray, probability: float, level: float) -> list[Span]:
+        spans = self._take(self._quietest()) if len(self._frames) == self._max_frames else []
+        self._frames.append(frame)
+        self._levels.append(level)
+        if probability >= (_SUSTAIN if self._spoken else _ONSET):
+            self._spoken = len(self._frames)
+            self._onsets += probability >= _ONSET
+        elif self._spoken and len(self._frames) - self._spoken >= self._pause:
+            spans += self._close()
+        if not self._spoken:
+            self._drop(max(0, len(self._frames) - self._pad))
+        return spans
+
+    def _quietest(self) -> int:
+        """Where to cut a full span: the middle of the quietest 0.2 s in its second half."""
+        half, reach = self._max_frames // 2, 3
+        loudness = sliding_window_view(np.array(self._levels[half:]), 2 * reach).sum(axis=1)
+        return half + reach + int(loudness.argmin())
+
+    def _close(self) -> list[Span]:
+        return self._take(min(self._spoken + self._pad, len(self._frames)))
+
+    def _take(self, count: int) -> list[Span]:
+        start = self._first * FRAME
+        span = Span(start, np.concatenate(self._frames[:count])[: self._pushed - start])
+        heard = self._onsets >= _MIN_ONSET_FRAMES
+        self._drop(count)
+        self._spoken = max(0, self._spoken - count)
+        if not self._spoken:
+            self._onsets = 0
+        return [span] if heard else []
+
+    def _drop(self, count: int) -> None:
+        del self._frames[:count], self._levels[:count]
+        self._first += count
+
+
+def _to_frames(seconds: float) -> int:
+    return round(seconds * SAMPLE_RATE / FRAME)
