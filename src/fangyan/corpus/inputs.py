@@ -1,0 +1,55 @@
+"""The clips meant by a command line's mix of recordings, folders and lists."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from fangyan.corpus.clip import Clip
+from fangyan.corpus.manifest import is_manifest, read_manifest
+from fangyan.corpus.media import absolute, find_files, unique_keys
+from fangyan.errors import DataError
+
+_log = logging.getLogger(__name__)
+
+
+def collect_clips(inputs: Sequence[str | Path], *, encoding: str = "utf-8") -> list[Clip]:
+    """Clips in input order, with unique keys. A missing recording still gives a clip."""
+    entries: list[Clip | Path] = []
+    source_of_key: dict[str, Path] = {}
+    recordings: dict[Path, Path] = {}  # The absolute path of each, by the path as given.
+    seen: set[Path] = set()
+    roots = []
+    for path in map(Path, inputs):
+        if is_manifest(path):
+            entries += _listed_clips(path, encoding, source_of_key)
+            continue
+        is_folder = path.is_dir()
+        files = find_files(path) if is_folder else [path]
+        if not files:
+            raise DataError(f"{path} holds no audio or video files.")
+        root = path if is_folder else path.parent
+        roots.append(root.resolve())
+        for file in files:
+            full = roots[-1] / file.relative_to(root)
+            if full not in seen:
+                seen.add(full)
+                recordings[file] = full
+                entries.append(file)
+    common = Path(os.path.commonpath(roots)) if roots else Path()
+    keys = dict(zip(recordings, unique_keys([*recordings.values()], common, source_of_key), strict=True))
+    return [entry if isinstance(entry, Clip) else Clip(keys[entry], entry) for entry in entries]
+
+
+def _listed_clips(path: Path, encoding: str, source_of_key: dict[str, Path]) -> list[Clip]:
+    clips = read_manifest(path, encoding=encoding)
+    for clip in clips:
+        if clip.key in source_of_key:
+            raise DataError(f"{path}: the key '{clip.key}' is also in {source_of_key[clip.key]}.")
+        source_of_key[clip.key] = path
+    if path.is_dir():
+        listed = {absolute(file) for file in {clip.audio for clip in clips} if file}
+        if unlisted := [file for file in find_files(path) if absolute(file) not in listed]:
+            message = "%s is read by its list, which leaves out %d of its recordings, such as %s."
+            _log.warning(message, path, len(unlisted), unlisted[0])
+    return clips

@@ -1,0 +1,100 @@
+"""Kaldi's `key value` files, alone or as a data folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fangyan.corpus.media import PIPE_REFUSAL, is_media
+from fangyan.corpus.rows import Row, numbered_lines, place, read_text
+from fangyan.errors import DataError
+
+# The field that each file fills. Of several label files, the first present is the dialect.
+_FIELD_OF_FILE = {
+    "text": "text",
+    "utt2spk": "speaker",
+    "utt2dur": "duration",
+    "utt2dialect": "dialect",
+    "utt2subdialect": "dialect",
+    "utt2accent": "dialect",
+    "utt2lang": "dialect",
+}
+
+
+def is_kaldi_folder(folder: Path, audio: bool) -> bool:
+    names = ["wav.scp"] if audio else ["wav.scp", *_FIELD_OF_FILE]
+    return any((folder / name).is_file() for name in names)
+
+
+def list_rows(path: Path, text: str) -> Iterator[Row]:
+    """A lone file: `key path` lines, bare paths, or `key text` lines."""
+    lines = list(numbered_lines(text))
+    field = _FIELD_OF_FILE.get(path.name)
+    if field is None:
+        lists_audio = ".scp" in path.name.lower() or all(is_media(line) for _, line in lines)
+        field = "wav" if lists_audio else "text"
+    for number, line in lines:
+        key, value = _key_and_value(line)
+        if field == "wav" and is_media(line) and (not value or "/" in key or (path.parent / line).is_file()):
+            yield Row(path, number, {"wav": line})
+        else:
+            yield Row(path, number, {"key": key, field: value})
+
+
+def folder_rows(folder: Path, encoding: str, audio: bool) -> Iterator[Row]:
+    tables: dict[str, dict[str, Row]] = {}
+    for name, field in _FIELD_OF_FILE.items():
+        if field not in tables and (folder / name).is_file():
+            tables[field] = _read_table(folder / name, field, encoding)
+    if audio and (folder / "wav.scp").is_file():
+        utterances = _utterances(folder, encoding)
+        for table in tables.values():
+            for key, row in table.items():
+                if key not in utterances:
+                    listing = "segments" if (folder / "segments").is_file() else "wav.scp"
+                    raise DataError(f"{row.place}: '{key}' is not in {folder / listing}.")
+    else:
+        tables = tables or {"wav": _utterances(folder, encoding)}
+        utterances = {key: row for table in tables.values() for key, row in table.items()}
+    for key, row in utterances.items():
+        fields = dict(row.fields)
+        for table in tables.values():
+            if key in table:
+                fields |= table[key].fields
+        if fields.get("speaker") == key:  # Kaldi's way to say that the speaker is unknown.
+            del fields["speaker"]
+        yield row._replace(fields=fields)
+
+
+def _utterances(folder: Path, encoding: str) -> dict[str, Row]:
+    recordings = _read_table(folder / "wav.scp", "wav", encoding)
+    for row in recordings.values():
+        if row.fields["wav"].endswith("|"):
+            raise DataError(f"{row.place}: {PIPE_REFUSAL}")
+    if not (folder / "segments").is_file():
+        return recordings
+    segments = _read_table(folder / "segments", "span", encoding)
+    for row in segments.values():
+        parts = row.fields.pop("span").split()
+        if len(parts) not in (3, 4):
+            raise DataError(f"{row.place}: expected 'key recording start end', and perhaps a channel.")
+        row.fields.update(zip(("recording", "start", "end", "channel"), parts, strict=False))
+        if parts[0] not in recordings:
+            raise DataError(f"{row.place}: the recording '{parts[0]}' is not in wav.scp.")
+        row.fields["wav"] = recordings[parts[0]].fields["wav"]
+        if parts[2].rstrip("0").rstrip(".") == "-1":  # To the end of the recording.
+            del row.fields["end"]
+    return segments
+
+
+def _read_table(path: Path, field: str, encoding: str) -> dict[str, Row]:
+    table: dict[str, Row] = {}
+    for number, line in numbered_lines(read_text(path, encoding)):
+        key, value = _key_and_value(line)
+        if key in table:
+            raise DataError(f"{place(path, number)}: the key '{key}' repeats line {table[key].line}.")
+        table[key] = Row(path, number, {"key": key, field: value})
+    return table
+
+
+def _key_and_value(line: str) -> tuple[str, str]:
+    key, *value = line.split(maxsplit=1)
+    return key, "".join(value)
