@@ -125,7 +125,7 @@ def _fetch_repository(entry: Entry, hub: Hub, repository: str) -> Path:
 def _from_huggingface(repository: str, name: str, force: bool) -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
-    # Ask once first: a download retries an unreachable hub for minutes, when the other hub may answer at once.
+    # Ask once first: a download retries an unreachable hub for minutes, while the other may be at hand.
     get_hf_file_metadata(hf_hub_url(repository, name))
     return Path(hf_hub_download(repository, name, cache_dir=_cache_root("huggingface"), force_download=force))
 

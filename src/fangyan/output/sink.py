@@ -1,0 +1,47 @@
+"""Where a writer's text goes."""
+
+from pathlib import Path
+from typing import Protocol, TextIO
+
+# A file name that is not valid UTF-8 is written with escapes, which JSON reads back.
+ENCODING_ERRORS = "backslashreplace"
+
+
+class Sink(Protocol):
+    def write(self, text: str) -> None:
+        """Deliver the text now, so that an interrupted run keeps it."""
+
+    def close(self) -> None: ...
+
+
+class StreamSink:
+    """An open stream that outlives the writer, such as standard output."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        self._stream.write(text)
+        self._stream.flush()
+
+    def close(self) -> None:
+        pass
+
+
+class FileSink:
+    """A file that is not created, or emptied, until there is a result to put in it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: TextIO | None = None
+
+    def write(self, text: str) -> None:
+        if self._file is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self._path.open("w", encoding="utf-8", errors=ENCODING_ERRORS, newline="\n")
+        self._file.write(text)
+        self._file.flush()
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()

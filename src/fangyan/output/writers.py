@@ -1,0 +1,106 @@
+"""Text, JSON Lines and challenge output."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from fangyan.corpus.clip import Clip
+from fangyan.output.sink import Sink
+from fangyan.results import Segment, Transcript
+from fangyan.text.join import separator
+
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+def one_line(text: str) -> str:
+    """The text without line breaks, tabs or terminal control codes."""
+    return _BLANKS.sub(" ", text).strip()
+
+
+def channel_label(clip: Clip, segment: Segment) -> str:
+    """Marks a channel that was split from others. A clip that names its own channel needs no mark."""
+    return "" if segment.channel is None or clip.channel is not None else f"[ch{segment.channel}] "
+
+
+def json_line(row: Mapping[str, object]) -> str:
+    return json.dumps(row, ensure_ascii=False) + "\n"
+
+
+class Writer:
+    """Takes each clip's segments as they are ready, then its transcript."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def add_segment(self, clip: Clip, segment: Segment) -> None:
+        pass
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        pass
+
+    def close(self) -> None:
+        self._sink.close()
+
+
+class PlainTextWriter(Writer):
+    """One line per segment."""
+
+    def add_segment(self, clip: Clip, segment: Segment) -> None:
+        if text := one_line(segment.text):
+            self._sink.write(f"{channel_label(clip, segment)}{text}\n")
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        if transcript.error is None:
+            self._sink.write("")  # Silence gives an empty file.
+
+
+class KeyedTextWriter(Writer):
+    """One `key<TAB>text` line per clip, which grows as its segments arrive."""
+
+    _last_text = ""  # Empty between lines.
+    _last_label = ""
+
+    def add_segment(self, clip: Clip, segment: Segment) -> None:
+        if not (text := one_line(segment.text)):
+            return
+        label = channel_label(clip, segment)
+        if not self._last_text:
+            lead = f"{one_line(clip.key)}\t{label}"
+        elif label != self._last_label:
+            lead = f" {label}"
+        else:
+            lead = separator(self._last_text, text)
+        self._sink.write(lead + text)
+        self._last_text, self._last_label = text, label
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        self._sink.write("\n" if self._last_text else f"{one_line(transcript.key)}\t\n")
+        self._last_text = ""
+
+    def close(self) -> None:
+        if self._last_text:
+            self._sink.write("\n")
+        super().close()
+
+
+class JsonlWriter(Writer):
+    def finish_clip(self, transcript: Transcript) -> None:
+        self._sink.write(json_line(transcript.to_dict()))
+
+
+class ChallengeWriter(Writer):
+    """A ChinaVoices submission. Every key gets a row; an empty answer is scored as wrong."""
+
+    def __init__(self, texts: Sink, dialects: Sink | None) -> None:
+        super().__init__(texts)
+        self._dialects = dialects
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        self._sink.write(json_line({"key": transcript.key, "text": transcript.text}))
+        if self._dialects is not None:
+            self._dialects.write(json_line({"key": transcript.key, "dialect": transcript.dialect or ""}))
+
+    def close(self) -> None:
+        super().close()
+        if self._dialects is not None:
+            self._dialects.close()
