@@ -4,9 +4,13 @@ import sys
 
 import typer
 
+from fangyan.cli.models import models
+from fangyan.cli.transcribe import transcribe
 from fangyan.errors import FangyanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(transcribe)
+app.command()(models)
 
 
 @app.callback()

@@ -1,0 +1,192 @@
+"""Dolphin-CN-Dialect: its files, its prefix, and the dialects that its region tokens stand for."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from fangyan.dialects import MANDARIN
+from fangyan.errors import ModelError
+from fangyan.models.family import Checkpoint, Family, Opening
+from fangyan.models.weights import Weights, decoder_attention, feed_forward, read_pickle, within
+from fangyan.nn.cache import DecoderCache
+from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
+from fangyan.nn.decoder import Decoder
+from fangyan.search.beam import BeamRules
+from fangyan.search.ctc import BLANK
+from fangyan.search.hypothesis import log_probabilities
+from fangyan.search.tree import feed_trees
+from fangyan.text.vocabulary import Vocabulary, read_units
+
+_REGIONS_OF_LABEL = {
+    MANDARIN: ("CN",),
+    "cantonese": ("GUANGDONG",),
+    "changsha": ("HUNAN",),
+    "dongbei": ("LIAONING", "JILIN", "HEILONGJIANG"),
+    "minnan": ("MINNAN", "FUJIAN"),
+    "nanjing": ("JIANGSU",),
+    "shan1xi": ("SHANXI",),
+    "shan3xi": ("SHAANXI",),
+    "taiwan": ("TW",),
+    "wuhan": ("HUBEI",),
+    "wuyu": ("WU", "SHANGHAI", "WENZHOU"),
+}
+_NAMESAKES = (
+    "ANHUI BEIJING GANSU GUANGXI GUIZHOU HEBEI HENAN NEIMENGGU NINGXIA SHANDONG SICHUAN TIANJIN YUNNAN"
+)
+REGIONS = {region: label for label, regions in _REGIONS_OF_LABEL.items() for region in regions} | {
+    region: region.lower() for region in _NAMESAKES.split()
+}
+
+
+class Dolphin(Family):
+    name = "dolphin"
+    default_search = "rescore"
+
+    def __init__(self, config: NetworkConfig, vocabulary: Vocabulary) -> None:
+        self.config, self.vocabulary = config, vocabulary
+        self.regions = {name: label for name, label in REGIONS.items() if f"<{name}>" in vocabulary.ids}
+        self.dialects = tuple(sorted(set(self.regions.values())))
+        self._region_tokens = [vocabulary.id(f"<{name}>") for name in self.regions]
+        self._start, self._chinese, self._english, end, *self._task = map(
+            vocabulary.id, ("<sos>", "<zh>", "<en>", "<eos>", "<asr>", "<notimestamp>")
+        )
+        brackets = ("<PROMPT_START>", "<PROMPT_END>")
+        self._empty_prompt = [vocabulary.id(name) for name in brackets if name in vocabulary.ids]
+        specials = vocabulary.specials()
+        self.rules = BeamRules(width=10, end=end, suppressed=tuple(each for each in specials if each != end))
+        self.ctc_suppressed = tuple(each for each in specials if each != BLANK)
+
+    def open(
+        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
+    ) -> list[Opening]:
+        # One pass gives the language, and the region under either language.
+        branches = [[self._start, self._chinese], [self._start, self._english]]
+        hidden, _, _ = feed_trees(decoder, cache, [branches] * len(cache.memory_lengths))
+        log_probs = log_probabilities(decoder.output(hidden))
+        is_english = (log_probs[:, 0, self._english] > log_probs[:, 0, self._chinese]).tolist()
+        regions = log_probs[:, 1:, self._region_tokens].double().softmax(-1).tolist()
+        return [
+            self._opening(self._english, in_english, None)
+            if english and not dialect and not always_chinese
+            else self._opening(self._chinese, in_chinese, dialect)
+            for english, (in_chinese, in_english) in zip(is_english, regions, strict=True)
+        ]
+
+    def _opening(self, language: int, probabilities: list[float], dialect: str | None) -> Opening:
+        by_region = dict(zip(self.regions, probabilities, strict=True))
+        allowed = [region for region, label in self.regions.items() if dialect in (None, label)]
+        region = max(allowed, key=by_region.__getitem__)
+        prefix = (self._start, *self._empty_prompt, language, self.vocabulary.id(f"<{region}>"), *self._task)
+        if language == self._english:
+            return Opening(prefix, region)
+        pooled = dict.fromkeys(self.dialects, 0.0)
+        for name, probability in by_region.items():
+            pooled[self.regions[name]] += probability
+        return Opening(prefix, region, pooled)
+
+
+_PROJECTIONS = ("linear_q", "linear_k", "linear_v", "linear_out")
+_ENCODER_BLOCK = {
+    **feed_forward("before", "norm_ff_macaron", "feed_forward_macaron.w_1", "feed_forward_macaron.w_2"),
+    "attention.norm": "norm_mha",
+    **within(
+        "attention",
+        "attn",
+        {
+            "qkv": _PROJECTIONS[:3],
+            "out": "linear_out",
+            "position": "linear_pos",
+            "content_bias": "pos_bias_u",
+            "position_bias": "pos_bias_v",
+        },
+    ),
+    **feed_forward("local", "norm_mlp", "cgmlp.channel_proj1.0", "cgmlp.channel_proj2"),
+    "local.gate_norm": "cgmlp.csgu.norm",
+    "local.conv": "cgmlp.csgu.conv",
+    "merge_conv": "depthwise_conv_fusion",
+    "merge": "merge_proj",
+    **feed_forward("after", "norm_ff", "feed_forward.w_1", "feed_forward.w_2"),
+    "norm": "norm_final",
+}
+_DECODER_BLOCK = {
+    "own.norm": "norm1",
+    "cross.norm": "norm2",
+    **decoder_attention("self_attn", "src_attn", _PROJECTIONS),
+    **feed_forward("feed_forward", "norm3", "feed_forward.w_1", "feed_forward.w_2"),
+}
+_NAMES = {
+    **within("encoder.stem", "encoder.global_cmvn", {"mean": "mean", "inverse_std": "istd"}),
+    **within("encoder.stem", "encoder.embed", {"first": "conv.0", "second": "conv.2", "out": "out.0"}),
+    **within("encoder.blocks.{}", "encoder.encoders.{}", _ENCODER_BLOCK),
+    "encoder.norm": "encoder.after_norm",
+    **within("decoder", "decoder", {"embedding": "embed.0", "norm": "after_norm", "output": "output_layer"}),
+    **within("decoder.blocks.{}", "decoder.decoders.{}", _DECODER_BLOCK),
+    "ctc": "ctc.ctc_lo",
+}
+# Position tables are computed, and the hotword module plays no part without hotwords.
+_UNUSED = ("encoder.embed.pos_enc.pe", "decoder.embed.1.pe", "context_module.")
+# Settings that change the arithmetic but no shape: (section, key, the makers' default, the value built here).
+_FIXED_SETTINGS = (
+    ("encoder_conf", "use_sdpa", False, True),
+    ("encoder_conf", "pos_enc_layer_type", "rel_pos", "rel_pos"),
+    ("encoder_conf", "activation_type", "swish", "swish"),
+    ("decoder_conf", "activation_type", "relu", "relu"),
+    ("decoder_conf", "normalize_before", True, True),
+    ("ctc_conf", "ctc_blank_id", BLANK, BLANK),
+)
+
+
+def open_dolphin(folder: Path) -> Checkpoint:
+    found = sorted(folder.glob("*.pt"))
+    if len(found) != 1:
+        raise ModelError(f"{folder} must hold exactly one .pt file, but holds {len(found)}.")
+    settings_path = folder / "train.yaml"
+    settings = yaml.safe_load(settings_path.read_bytes())
+    for section, key, default, value in _FIXED_SETTINGS:
+        if settings[section].get(key, default) != value:
+            raise ModelError(
+                f"{settings_path}: only Dolphin CN models are supported, whose {section}.{key} is {value}."
+            )
+    weights = Weights(found[0], read_pickle(found[0]))
+    config = _config(settings, weights)
+    vocabulary = Vocabulary(read_units(folder / "units.txt", config.decoder.vocabulary))
+
+    def read() -> dict[str, torch.Tensor]:
+        return Weights(found[0], read_pickle(found[0])).rename(config, _NAMES, _UNUSED)
+
+    return Checkpoint(Dolphin(config, vocabulary), (found[0], settings_path), read)
+
+
+def _config(settings: dict[str, Any], weights: Weights) -> NetworkConfig:
+    encoder, decoder = settings["encoder_conf"], settings["decoder_conf"]
+    eps = settings.get("layer_norm_eps")
+    block = "encoder.encoders.0"
+    vocabulary, width = weights["decoder.embed.0.weight"].shape
+    return NetworkConfig(
+        EncoderConfig(
+            "e-branchformer",
+            bands=len(weights["encoder.global_cmvn.mean"]),
+            width=width,
+            heads=len(weights[f"{block}.attn.pos_bias_u"]),
+            layers=weights.count("encoder.encoders."),
+            hidden=len(weights[f"{block}.feed_forward.w_1.weight"]),
+            stem_channels=len(weights["encoder.embed.conv.0.weight"]),
+            gate_width=len(weights[f"{block}.cgmlp.channel_proj1.0.weight"]),
+            kernel=weights[f"{block}.cgmlp.csgu.conv.weight"].shape[-1],
+            merge_kernel=weights[f"{block}.depthwise_conv_fusion.weight"].shape[-1],
+            causal=bool(encoder.get("causal", False)),
+            norm_eps=float(eps or encoder.get("norm_eps", 1e-5)),
+        ),
+        DecoderConfig(
+            vocabulary,
+            width,
+            heads=decoder.get("attention_heads", 4),
+            layers=weights.count("decoder.decoders."),
+            hidden=len(weights["decoder.decoders.0.feed_forward.w_1.weight"]),
+            activation="relu",
+            norm_eps=float(eps or decoder.get("norm_eps", 1e-5)),
+        ),
+        ctc=True,
+    )

@@ -1,0 +1,67 @@
+"""What sets one model family apart, beyond its network: features, prefix and search rules."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fangyan.audio.features import fbank
+from fangyan.nn.cache import DecoderCache
+from fangyan.nn.config import NetworkConfig
+from fangyan.nn.decoder import Decoder
+from fangyan.search.beam import BeamRules
+from fangyan.text.vocabulary import Vocabulary
+
+Samples = NDArray[np.float32]  # One channel at 16 kHz, from -1 to 1.
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The tokens that go before a clip's text, and what choosing them told of its dialect."""
+
+    prefix: tuple[int, ...]
+    region: str | None = None
+    dialect_probabilities: Mapping[str, float] | None = None
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    default_search: ClassVar[str] = "attention"
+    max_seconds: ClassVar[float] = 30.0  # Longer speech is cut at its quietest point.
+    frame_seconds: ClassVar[float] = 0.04  # Of encoder output.
+    time_shift: ClassVar[float] = 0.0  # Added to aligned times.
+
+    config: NetworkConfig
+    vocabulary: Vocabulary
+    rules: BeamRules
+    dialects: tuple[str, ...] = ()
+    alignment_heads: tuple[tuple[int, int], ...] = ()  # (layer, head), for a family without CTC.
+    ctc_suppressed: tuple[int, ...] = ()
+
+    def features(self, samples: Samples, full_window: bool) -> Tensor:
+        """(frames, bands). Only a family that pads to a window heeds `full_window`."""
+        return fbank(samples)
+
+    def token_limit(self, frames: int, seconds: float) -> int:
+        """The most tokens that the decoder may write."""
+        return frames
+
+    @abstractmethod
+    def open(
+        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
+    ) -> list[Opening]:
+        """An opening for each clip in the cache, with `dialect` forced if it is given."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's folder, opened without reading its weights."""
+
+    family: Family
+    files: tuple[Path, ...]  # Every file on which the network depends.
+    read: Callable[[], dict[str, Tensor]]  # The state of `Network(family.config)`, in float32.

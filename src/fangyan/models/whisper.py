@@ -1,0 +1,150 @@
+"""Whisper, in the transformers layout: its files, its window and its search."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.torch import load_file
+from torch import Tensor
+
+from fangyan.audio import SAMPLE_RATE
+from fangyan.audio.features import log_mel
+from fangyan.models.catalogue import CATALOGUE
+from fangyan.models.digests import file_digest
+from fangyan.models.family import Checkpoint, Family, Opening, Samples
+from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
+from fangyan.nn.cache import DecoderCache
+from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
+from fangyan.nn.decoder import Decoder
+from fangyan.search.beam import BeamRules
+from fangyan.text.vocabulary import ByteVocabulary, read_tokenizer
+
+_PREFIX = ("<|startoftranscript|>", "<|zh|>", "<|transcribe|>", "<|notimestamps|>")
+# Seconds of silence after the speech, for the weights that were measured to lose nothing by a short window.
+_MEASURED_PADDING = {CATALOGUE["whisper-small"].files["model.safetensors"]: 6.0}
+_TOKENS_PER_SECOND = 25  # Fast speech in rare characters, which take three tokens each.
+
+
+@dataclass(frozen=True)
+class WhisperSettings:
+    suppressed: Sequence[int] = ()
+    suppressed_first: Sequence[int] = ()
+    alignment_heads: Sequence[Sequence[int]] = ()
+    padding_seconds: float | None = None  # None: always the full window.
+
+
+class Whisper(Family):
+    name = "whisper"
+    frame_seconds = 0.02
+
+    def __init__(self, config: NetworkConfig, vocabulary: ByteVocabulary, settings: WhisperSettings) -> None:
+        self.config, self.vocabulary, self.settings = config, vocabulary, settings
+        self._prefix = tuple(map(vocabulary.id, _PREFIX))
+        end = vocabulary.id(vocabulary.END)
+        self.rules = BeamRules(
+            width=5,
+            end=end,
+            suppressed=tuple({*settings.suppressed, *vocabulary.specials()} - {end}),
+            suppressed_first=tuple(settings.suppressed_first),
+            length_divisor=lambda length: max(length, 1),
+            refill=True,
+        )
+        layers, heads = config.decoder.layers, config.decoder.heads
+        self.alignment_heads = tuple((layer, head) for layer, head in settings.alignment_heads) or tuple(
+            (layer, head) for layer in range(layers // 2, layers) for head in range(heads)
+        )
+
+    def features(self, samples: Samples, full_window: bool) -> Tensor:
+        window = round(self.config.encoder.positions * self.frame_seconds * SAMPLE_RATE)
+        if self.settings.padding_seconds is not None and not full_window:
+            # Whole seconds: kernels are compiled for each new length.
+            window = min(
+                window, round(len(samples) / SAMPLE_RATE + self.settings.padding_seconds) * SAMPLE_RATE
+            )
+        return log_mel(np.pad(samples, (0, window - len(samples))), self.config.encoder.bands)
+
+    def token_limit(self, frames: int, seconds: float) -> int:
+        return min(
+            self.config.decoder.positions - len(self._prefix), math.ceil(_TOKENS_PER_SECOND * (seconds + 1))
+        )
+
+    def open(
+        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
+    ) -> list[Opening]:
+        # Left to choose, Whisper takes many dialects for other languages.
+        return [Opening(self._prefix)] * len(cache.memory_lengths)
+
+
+_PROJECTIONS = ("q_proj", "k_proj", "v_proj", "out_proj")
+_FEED_FORWARD = feed_forward("feed_forward", "final_layer_norm", "fc1", "fc2")
+_ENCODER_BLOCK = {
+    "norm": "self_attn_layer_norm",
+    "qkv": tuple(f"self_attn.{name}" for name in _PROJECTIONS[:3]),
+    "out": "self_attn.out_proj",
+    **_FEED_FORWARD,
+}
+_DECODER_BLOCK = {
+    "own.norm": "self_attn_layer_norm",
+    "cross.norm": "encoder_attn_layer_norm",
+    **decoder_attention("self_attn", "encoder_attn", _PROJECTIONS),
+    **_FEED_FORWARD,
+}
+_NAMES = {
+    **within(
+        "encoder.stem", "model.encoder", {"first": "conv1", "second": "conv2", "positions": "embed_positions"}
+    ),
+    **within("encoder.blocks.{}", "model.encoder.layers.{}", _ENCODER_BLOCK),
+    "encoder.norm": "model.encoder.layer_norm",
+    **within("decoder", "model.decoder", {"embedding": "embed_tokens", "output": "embed_tokens"}),
+    **within("decoder", "model.decoder", {"positions": "embed_positions", "norm": "layer_norm"}),
+    **within("decoder.blocks.{}", "model.decoder.layers.{}", _DECODER_BLOCK),
+}
+
+
+def open_whisper(folder: Path) -> Checkpoint:
+    path, config_path = folder / "model.safetensors", folder / "config.json"
+    config = _config(json.loads(config_path.read_bytes()))
+    generation = json.loads((folder / "generation_config.json").read_bytes())
+    settings = WhisperSettings(
+        generation.get("suppress_tokens") or (),
+        generation.get("begin_suppress_tokens") or (),
+        generation.get("alignment_heads") or (),
+        _MEASURED_PADDING.get(file_digest(path)),
+    )
+    vocabulary = ByteVocabulary(read_tokenizer(folder / "tokenizer.json", config.decoder.vocabulary))
+
+    def read() -> dict[str, Tensor]:
+        weights = Weights(path, load_file(path))
+        for key in [key for key in weights.tensors if key.endswith("k_proj.weight")]:
+            weights.add_zero_bias(key.removesuffix(".weight"))
+        stored_output = weights.tensors.get("proj_out.weight")
+        is_copy = stored_output is not None and stored_output.equal(
+            weights["model.decoder.embed_tokens.weight"]
+        )
+        return weights.rename(config, _NAMES, ["proj_out.weight"] if is_copy else [])
+
+    return Checkpoint(Whisper(config, vocabulary, settings), (path, config_path), read)
+
+
+def _config(sizes: dict[str, Any]) -> NetworkConfig:
+    def stack(side: str) -> dict[str, Any]:
+        names = {"heads": "attention_heads", "layers": "layers", "hidden": "ffn_dim"}
+        return {"width": sizes["d_model"]} | {ours: sizes[f"{side}_{key}"] for ours, key in names.items()}
+
+    return NetworkConfig(
+        EncoderConfig(
+            "whisper", sizes["num_mel_bins"], positions=sizes["max_source_positions"], **stack("encoder")
+        ),
+        DecoderConfig(
+            sizes["vocab_size"],
+            activation="gelu",
+            positions=sizes["max_target_positions"],
+            tied=True,
+            **stack("decoder"),
+        ),
+        ctc=False,
+    )

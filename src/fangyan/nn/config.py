@@ -1,0 +1,41 @@
+"""The sizes and switches from which a network is built."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    kind: Literal["e-branchformer", "conformer", "whisper"]
+    bands: int  # Filterbank or mel bands of the input.
+    width: int
+    heads: int
+    layers: int
+    hidden: int  # Width inside the feed-forward layers.
+    stem_channels: int = 0  # Of the subsampling convolutions.
+    gate_width: int = 0  # Width of the convolution branch before gating halves it.
+    kernel: int = 0  # Of the convolution branch.
+    merge_kernel: int = 0  # E-Branchformer only.
+    causal: bool = False  # Convolutions see no future frames.
+    positions: int = 0  # Rows of Whisper's stored position table.
+    norm_eps: float = 1e-5
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    vocabulary: int
+    width: int
+    heads: int
+    layers: int
+    hidden: int
+    activation: Literal["relu", "gelu"]
+    positions: int = 0  # Rows of a learned position table; 0 selects sinusoids and scaled embeddings.
+    tied: bool = False  # The output layer is the embedding table, without a bias.
+    norm_eps: float = 1e-5
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    encoder: EncoderConfig
+    decoder: DecoderConfig
+    ctc: bool

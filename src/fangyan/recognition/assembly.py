@@ -1,0 +1,101 @@
+"""From decoded tokens to segments, and from a clip's segments to its transcript."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fangyan.audio import SAMPLE_RATE
+from fangyan.corpus.clip import Clip
+from fangyan.dialects import CHALLENGE_LABELS
+from fangyan.models.family import Family
+from fangyan.recognition.cutting import Stretch
+from fangyan.recognition.engine import Decoded
+from fangyan.recognition.options import Options
+from fangyan.results import Segment, Transcript, Word
+from fangyan.search.align import TokenTime
+from fangyan.text.join import join_text
+from fangyan.text.words import SpeltWord, spell_out
+
+_SYLLABLE_SECONDS = 0.24  # Alignment marks an instant; a word lasts this long unless the next comes sooner.
+_TICK = 0.001
+
+
+class Draft:
+    """The transcript of one clip, while its stretches are still being decoded."""
+
+    def __init__(self, clip: Clip, family: Family, options: Options) -> None:
+        self.clip, self._family, self._options = clip, family, options
+        self.error: str | None = None
+        self._segments: list[Segment] = []
+        self._evidence: Counter[str] = Counter()  # Each label's probability, weighted by samples.
+
+    def add(self, stretch: Stretch, decoded: Decoded) -> Segment | None:
+        """The stretch's segment, unless nothing was said in it."""
+        pieces = [self._family.vocabulary.spell(token) for token in decoded.hypothesis.tokens]
+        text, words = spell_out(pieces if stretch.is_speech else [], self._options.script)
+        probabilities = dict(decoded.opening.dialect_probabilities or {})
+        if self._options.challenge:
+            probabilities = {
+                label: value for label, value in probabilities.items() if label in CHALLENGE_LABELS
+            }
+        if text or self._options.challenge:
+            self._evidence.update(
+                {label: value * len(stretch.samples) for label, value in probabilities.items()}
+            )
+        if not text:
+            return None
+        start = (self.clip.start or 0) + stretch.start / SAMPLE_RATE
+        end = start + len(stretch.samples) / SAMPLE_RATE
+        mixed = self._options.channels == "mix"
+        segment = Segment(
+            start=round(start, 3),
+            end=round(end, 3),
+            channel=self.clip.channel if mixed or self.clip.channel is not None else stretch.channel,
+            text=text,
+            dialect=self._label(probabilities),
+            region=decoded.opening.region,
+            confidence=round(decoded.hypothesis.confidence, 4),
+            words=self._time(words, decoded.times, start, end) if decoded.times else (),
+        )
+        self._segments.append(segment)
+        return segment
+
+    def finish(self, model: str, samples: int, reading_error: str | None) -> Transcript:
+        total = self._evidence.total()
+        probabilities = {label: round(value / total, 6) for label, value in self._evidence.most_common()}
+        return Transcript(
+            key=self.clip.key,
+            audio=self.clip.audio and str(self.clip.audio),
+            model=model,
+            duration=None if reading_error and not samples else round(samples / SAMPLE_RATE, 3),
+            text=join_text(segment.text for segment in self._segments),
+            dialect=self._label(probabilities),
+            dialect_probabilities=probabilities or None,
+            segments=tuple(self._segments),
+            error=reading_error or self.error,
+        )
+
+    def _label(self, probabilities: Mapping[str, float]) -> str | None:
+        if not probabilities:
+            return None
+        return self._options.dialect or max(probabilities, key=probabilities.__getitem__)
+
+    def _time(
+        self, words: Sequence[SpeltWord], times: Sequence[TokenTime], start: float, end: float
+    ) -> tuple[Word, ...]:
+        def seconds(index: int, place: float) -> float:
+            token = times[index]
+            aligned = (token.start + (place - index) * (token.end - token.start)) * self._family.frame_seconds
+            # Near the start the shift is eased in, since clamping would put several words at zero.
+            return start + max(aligned + self._family.time_shift, aligned / 2)
+
+        starts = [seconds(int(word.first), word.first) for word in words]
+        timed: list[Word] = []
+        for word, begin, following in zip(words, starts, [*starts[1:], end], strict=True):
+            last = math.ceil(word.last) - 1
+            finish = min(max(seconds(last, word.last), begin + _SYLLABLE_SECONDS), following)
+            begin = max(round(begin, 3), timed[-1].end if timed else 0)
+            probabilities = [token.probability for token in times[int(word.first) : last + 1]]
+            confidence = round(sum(probabilities) / len(probabilities), 4)
+            timed.append(Word(word.text, begin, round(max(finish, begin + _TICK), 3), confidence))
+        return tuple(timed)

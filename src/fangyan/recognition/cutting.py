@@ -1,0 +1,82 @@
+"""From a recording's blocks of samples to its stretches of speech, in time order."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fangyan.audio import SAMPLE_RATE
+from fangyan.audio.speech import SpeechSegmenter
+from fangyan.errors import AudioError
+from fangyan.models.family import Samples
+from fangyan.recognition.options import Options
+
+LEAST_SAMPLES = SAMPLE_RATE // 10  # Too short to hold a syllable, or to fill an encoder's first frame.
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    start: int  # Samples from the start of the clip.
+    channel: int  # The row of the blocks.
+    samples: Samples
+    is_speech: bool = True  # False: decoded only to give the clip a label.
+
+
+class Cutter:
+    """Iterating gives the stretches; afterwards `samples` and `error` say how the reading went."""
+
+    def __init__(self, blocks: Iterable[np.ndarray], max_seconds: float, options: Options) -> None:
+        self._blocks, self._max_seconds, self._options = blocks, max_seconds, options
+        self.samples = 0
+        self.error: str | None = None
+
+    def __iter__(self) -> Iterator[Stretch]:
+        blocks = self._read()
+        window = int(self._max_seconds * SAMPLE_RATE)
+        head = []
+        if self._options.challenge or not self._options.detect_speech:
+            for block in blocks:
+                head.append(block)
+                if self.samples > window:
+                    break
+        if head and self.samples <= window:
+            whole = np.concatenate(head, axis=1) if self.samples >= LEAST_SAMPLES else ()
+            stretches: Iterable[Stretch] = [Stretch(0, channel, row) for channel, row in enumerate(whole)]
+        else:
+            stretches = self._detect(block for source in (head, blocks) for block in source)
+        found = False
+        for stretch in stretches:
+            found = True
+            yield stretch
+        if self._options.challenge and not found and not self.error:
+            start = head[0][0, :window] if head else np.zeros(0, np.float32)
+            yield Stretch(0, 0, np.pad(start, (0, LEAST_SAMPLES))[:window], is_speech=False)
+
+    def _read(self) -> Iterator[np.ndarray]:
+        """The blocks up to any failure, so that what was readable is still transcribed."""
+        try:
+            for block in self._blocks:
+                self.samples += block.shape[1]
+                yield block
+        except AudioError as error:
+            self.error = str(error)
+
+    def _detect(self, blocks: Iterable[np.ndarray]) -> Iterator[Stretch]:
+        segmenters: list[SpeechSegmenter] = []
+        waiting: list[Stretch] = []
+
+        def release(before: float) -> Iterator[Stretch]:
+            waiting.sort(key=lambda stretch: (stretch.start, stretch.channel))
+            while waiting and waiting[0].start < before:
+                if len((stretch := waiting.pop(0)).samples) >= LEAST_SAMPLES:
+                    yield stretch
+
+        for block in blocks:
+            segmenters = segmenters or [SpeechSegmenter(self._max_seconds) for _ in block]
+            for channel, (segmenter, row) in enumerate(zip(segmenters, block, strict=True)):
+                waiting += [Stretch(span.start, channel, span.samples) for span in segmenter.push(row)]
+            # Another channel may yet bring speech that started earlier.
+            yield from release(min(segmenter.settled for segmenter in segmenters))
+        for channel, segmenter in enumerate(segmenters):
+            waiting += [Stretch(span.start, channel, span.samples) for span in segmenter.finish()]
+        yield from release(np.inf)

@@ -1,0 +1,72 @@
+"""int8 matrix products on x86, from the two libraries that ship inside torch."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+# Takes rows and, for each, the size of one step; gives the product in those steps, as float32.
+Product = Callable[[Tensor, Tensor], Tensor]
+
+_ZERO = 128  # Both libraries want unsigned activations.
+_ZERO_AND_ROUNDING = torch.tensor(_ZERO + 0.5)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    weight_limit: int
+    pack: Callable[[Tensor, Tensor], Product]  # From int8 weights (outputs, inputs) and each output's scale.
+
+
+def _pack_onednn(weight: Tensor, scale: Tensor) -> Product:
+    packed = torch.ops.onednn.qlinear_prepack(weight, None)
+    offsets = torch.zeros(1, dtype=torch.long)
+    multiply = torch.ops.onednn.qlinear_pointwise.default
+
+    def product(rows: Tensor, steps: Tensor) -> Tensor:
+        levels = torch.addcdiv(_ZERO_AND_ROUNDING, rows, steps).to(torch.uint8)
+        return multiply(
+            levels, 1.0, _ZERO, packed, scale, offsets, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+    return product
+
+
+def _pack_fbgemm(weight: Tensor, scale: Tensor) -> Product:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*quantized tensor creation functions")
+        offsets = torch.zeros(len(scale), dtype=torch.long)
+        quantised = torch._make_per_channel_quantized_tensor(weight, scale.double(), offsets, 0)
+    packed = torch.ops.quantized.linear_prepack(quantised, None)
+    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+    return lambda rows, steps: multiply(rows / steps, 1.0, _ZERO, packed)
+
+
+ONEDNN = Kernel(127, _pack_onednn)
+# Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow. oneDNN is also
+# five times slower there on the few rows of a decoder step.
+FBGEMM = Kernel(63, _pack_fbgemm)
+
+
+@cache
+def best_kernel() -> Kernel | None:
+    """The kernel for this processor, or None if it has no fast one."""
+    abilities = torch.cpu.get_capabilities()
+    if not abilities.get("avx2"):
+        return None
+    has_vnni = abilities.get("avx512_vnni") or abilities.get("avx_vnni")
+    return ONEDNN if has_vnni and _is_exact(ONEDNN) else FBGEMM
+
+
+def _is_exact(kernel: Kernel) -> bool:
+    """An environment setting can keep a library from instructions that the processor has."""
+    size, limit = 64, kernel.weight_limit
+    product = kernel.pack(torch.full((size, size), limit, dtype=torch.int8), torch.ones(size))
+    return bool((product(torch.full((1, size), 127.0), torch.ones(1, 1)) == 127 * limit * size).all())
+
+
+def has_fast_bfloat16() -> bool:
+    return best_kernel() is ONEDNN and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -1,0 +1,43 @@
+"""Choosing the device and precision, and how much to batch there."""
+
+from dataclasses import dataclass
+
+import torch
+
+from fangyan.errors import UsageError
+from fangyan.runtime.kernels import best_kernel
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    precision: str
+    # On a CPU one clip already fills the cores, so padding would only add work, and clips stay independent.
+    pads: bool
+    batch_clips: int
+    batch_frames: int  # Of features, padding included: bounds the memory of a batch.
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of what passes between layers."""
+        return torch.float32 if self.precision == "int8" else getattr(torch, self.precision)
+
+
+def choose_placement(device: str, precision: str) -> Placement:
+    if device == "auto":
+        device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
+    if device == "cuda":
+        if not torch.cuda.is_available():
+            raise UsageError("PyTorch sees no CUDA device. Use the CPU, or install a CUDA build of PyTorch.")
+        if precision == "int8":
+            raise UsageError("int8 runs on the CPU only. On CUDA use bfloat16, float16 or float32.")
+        if precision == "auto":
+            precision = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+        free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
+        frames = 3000 * max(1, free_gigabytes)
+        return Placement(torch.device("cuda"), precision, pads=True, batch_clips=128, batch_frames=frames)
+    if precision == "auto":
+        precision = "int8" if best_kernel() else "float32"
+    elif precision == "int8" and not best_kernel():
+        raise UsageError("int8 needs an x86 processor with AVX2. Use float32.")
+    return Placement(torch.device("cpu"), precision, pads=False, batch_clips=12, batch_frames=10_000)
