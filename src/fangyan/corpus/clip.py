@@ -20,3 +20,8 @@ class Clip:
     end: float | None = None
     channel: int | None = None  # Counted from 0.
     extra: Mapping[str, Any] = field(default_factory=dict)  # Other fields, kept for grouping.
+
+    @property
+    def stated_seconds(self) -> float | None:
+        """The length according to the manifest."""
+        return self.duration if self.end is None else self.end - (self.start or 0)

@@ -17,6 +17,7 @@ _FIELD_OF_FILE = {
     "utt2accent": "dialect",
     "utt2lang": "dialect",
 }
+FOLDER_FILES = ("wav.scp", "segments", "spk2utt", *_FIELD_OF_FILE)
 
 
 def is_kaldi_folder(folder: Path, audio: bool) -> bool:

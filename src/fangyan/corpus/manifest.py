@@ -51,6 +51,14 @@ def is_manifest(path: Path) -> bool:
     return _suffix(path) in suffixes
 
 
+def list_files(path: Path) -> list[Path]:
+    """The lists that reading a file or folder may open, so that no output replaces one."""
+    if not path.is_dir():
+        return [path]
+    named = [path / name for name in (*kaldi.FOLDER_FILES, *_SUBMISSION_FILES)]
+    return [*named, *_lists_in(path), *find_files(path, _ANNOTATION_SUFFIXES)]
+
+
 def _make_clips(rows: Iterable[Row], audio: bool | Literal["optional"]) -> list[Clip]:
     clips = []
     first_use: dict[str, Row] = {}

@@ -1,0 +1,194 @@
+"""`fangyan data`: check, split and convert corpora."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from fangyan.errors import UsageError
+
+if TYPE_CHECKING:
+    from fangyan.corpus.check import Report
+    from fangyan.corpus.clip import Clip
+
+app = typer.Typer(no_args_is_help=True, help="Check, split and convert corpora.")
+
+_PROBLEMS_SHOWN = 20  # Of each kind.
+_LAYOUT_OF_SUFFIX: dict[str, Literal["jsonl", "csv", "tsv", "wenet"]] = {
+    ".jsonl": "jsonl",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".list": "wenet",
+}
+
+Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A list of clips or a corpus folder.")]
+Encoding = Annotated[str, typer.Option(help="The text encoding of the lists, such as gb18030.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
+
+
+@app.command()
+def check(
+    manifests: Annotated[
+        list[Path], typer.Argument(metavar="MANIFEST...", help="One list or folder for each set.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every problem.")] = False,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Count hours and speakers, and find bad audio, implausible text and leaks between sets."""
+    import json
+    from dataclasses import asdict
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from fangyan.corpus.check import check_sets
+    from fangyan.corpus.manifest import read_manifest
+
+    sets = {str(path): read_manifest(path, encoding=encoding, audio="optional") for path in manifests}
+    if len(sets) < len(manifests):
+        raise UsageError("The same set is named twice.")
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+        task = progress.add_task("Reading audio", total=sum(map(len, sets.values())))
+        report = check_sets(sets, lambda: progress.advance(task))
+    if as_json:
+        print(json.dumps(asdict(report), ensure_ascii=False, indent=2))
+    else:
+        _print_report(report)
+    raise typer.Exit(1 if report.problems else 0)
+
+
+@app.command()
+def split(
+    manifest: Manifest,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for train, dev and test.jsonl.")],
+    dev: Annotated[float, typer.Option(help="The share of each dialect for validation; 0 for none.")] = 0.1,
+    test: Annotated[float, typer.Option(help="The share of each dialect for testing; 0 for none.")] = 0.1,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same split.")] = 0,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Keep clips together by this field, not by speaker.")
+    ] = None,
+    by_clip: Annotated[bool, typer.Option("--by-clip", help="Let one speaker be in several sets.")] = False,
+    encoding: Encoding = "utf-8",
+    overwrite: Overwrite = False,
+) -> None:
+    """Divide a corpus into sets that share no speaker, balanced by dialect."""
+    from fangyan.corpus.export import render, save
+    from fangyan.corpus.manifest import read_manifest
+    from fangyan.corpus.split import split_clips
+
+    if group_by and by_clip:
+        raise UsageError("Pass either --group-by or --by-clip, not both.")
+    _require_folder(output)
+    clips = read_manifest(manifest, encoding=encoding, audio="optional")
+    grouping = None if by_clip else group_by or "speaker"
+    sets = split_clips(clips, {"test": test, "dev": dev}, seed=seed, group_by=grouping)
+    sets = {name: sets[name] for name in ("train", "dev", "test") if name in sets}
+    # A set left from an earlier split would overlap the new ones.
+    files: dict[Path, str | None] = {output / "dev.jsonl": None, output / "test.jsonl": None}
+    for name, members in sets.items():
+        files |= render(members, "jsonl", output / f"{name}.jsonl")
+    save(files, _inputs(manifest, clips), overwrite)
+    _print_split(sets)
+
+
+@app.command()
+def convert(
+    manifest: Manifest,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; for kaldi, a folder.")],
+    layout: Annotated[
+        Literal["jsonl", "csv", "tsv", "kaldi", "swift", "wenet"] | None,
+        typer.Option("--format", "--to", help="By default, what the output's suffix says."),
+    ] = None,
+    encoding: Encoding = "utf-8",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a corpus in another layout. The audio stays where it is."""
+    from fangyan.corpus.export import render, save
+    from fangyan.corpus.manifest import read_manifest
+
+    layout = layout or _LAYOUT_OF_SUFFIX.get(output.suffix.lower())
+    if layout is None:
+        raise UsageError(f"Pass --format, or end the output's name with {', '.join(_LAYOUT_OF_SUFFIX)}.")
+    if layout == "kaldi":
+        _require_folder(output)
+    elif output.suffix.lower() == ".gz":
+        raise UsageError("Output is not compressed. Name it without .gz.")
+    clips = read_manifest(manifest, encoding=encoding, audio="optional")
+    save(render(clips, layout, output), _inputs(manifest, clips), overwrite)
+    print(f"Wrote {len(clips)} clips to {output}.", file=sys.stderr)
+
+
+def _require_folder(output: Path) -> None:
+    if output.exists() and not output.is_dir():
+        raise UsageError(f"{output} is a file. Name a folder to write into.")
+
+
+def _inputs(manifest: Path, clips: Sequence["Clip"]) -> list[Path]:
+    from fangyan.corpus.manifest import list_files
+
+    return [*list_files(manifest), *{clip.audio for clip in clips if clip.audio}]
+
+
+def _print_report(report: "Report") -> None:
+    for name in dict.fromkeys(summary.set for summary in report.dialects):
+        rows = [summary for summary in report.dialects if summary.set == name]
+        print(_printable(name))
+        _print_table(
+            ["dialect", "clips", "hours", "speakers", "no speaker", "no text"],
+            (
+                [
+                    row.dialect,
+                    row.clips,
+                    f"{row.hours:.3f}",
+                    row.speakers,
+                    row.without_speaker,
+                    row.without_text,
+                ]
+                for row in rows
+            ),
+        )
+        print(f"{sum(row.clips for row in rows)} clips, {sum(row.hours for row in rows):.3f} hours\n")
+    for kind, count in Counter(problem.kind for problem in report.problems).items():
+        print(f"{kind}: {count}")
+        for problem in [problem for problem in report.problems if problem.kind == kind][:_PROBLEMS_SHOWN]:
+            print(_printable(f"  {problem.set}: {problem.subject}: {problem.detail}"))
+        if count > _PROBLEMS_SHOWN:
+            print(f"  and {count - _PROBLEMS_SHOWN} more; --json lists them all")
+    if not report.problems:
+        print("No problems found.")
+
+
+def _print_split(sets: dict[str, list["Clip"]]) -> None:
+    from itertools import combinations
+
+    from fangyan.corpus.overlap import shared_speakers
+
+    counts = {name: Counter(clip.dialect for clip in clips) for name, clips in sets.items()}
+    dialects = sorted(counts["train"], key=str)
+    _print_table(["clips", *sets], ([label, *(counts[name][label] for name in sets)] for label in dialects))
+    for name in sets:
+        if absent := ", ".join(label or "unlabelled" for label in dialects if not counts[name][label]):
+            print(_printable(f"{name} has no {absent}: too few speakers or groups."), file=sys.stderr)
+    for first, second in combinations(sets, 2):
+        if speakers := shared_speakers(sets[first], sets[second]):
+            print(f"Speakers in both {first} and {second}: {len(speakers)}.", file=sys.stderr)
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*("unlabelled" if cell is None else _printable(str(cell)) for cell in row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _printable(text: str) -> str:
+    """Text from a manifest must not steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
