@@ -68,7 +68,7 @@ def transcribe(
         challenge=format == "challenge",
     )
     _check_names(model, dialect)
-    clips = list(collect_clips(inputs, encoding=encoding))
+    clips = collect_clips(inputs, encoding=encoding)
     destination = Destination(format, output, clips, inputs, overwrite)
 
     recognizer = fangyan.load(model, device=device, precision=precision, hub=hub, threads=threads)

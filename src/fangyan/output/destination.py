@@ -20,6 +20,8 @@ Format = Literal["text", "jsonl", "srt", "vtt", "challenge"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".json": "jsonl", ".srt": "srt", ".vtt": "vtt"}
 _CHALLENGE_TEXTS = "asr.jsonl"
 _CHALLENGE_DIALECTS = "lid.jsonl"
+# When a corpus folder is the input, so are the lists that describe it.
+_CORPUS_LISTS = ("wav.scp", "text", "segments", "utt2*", "manifest.jsonl", "data.list", "**/data.jsonl")
 
 
 def infer_format(output: Path | None) -> Format:
@@ -97,6 +99,8 @@ class Destination:
     def _source_of_identity(self) -> dict[tuple[int, int], Path]:
         """An index, since comparing every output with every input would take the square of their number."""
         sources = {*self._inputs, *(clip.audio for clip in self._clips if clip.audio)}
+        for folder in filter(Path.is_dir, self._inputs):
+            sources.update(file for pattern in _CORPUS_LISTS for file in folder.glob(pattern))
         return {_identity(source): source for source in sources if os.access(source, os.F_OK)}
 
 

@@ -1,0 +1,217 @@
+"""The command around a fake recogniser, whose "recordings" are text files with a segment on each line."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import fangyan
+from fangyan.dialects import CHALLENGE_LABELS
+from fangyan.errors import ModelError, UsageError
+from fangyan.results import Segment, Transcript
+
+
+class FakeRecognizer:
+    name = "fake"
+    dialects = ()
+
+    def __init__(self):
+        self.loads = []
+        self.after_segment = lambda: None
+
+    def load(self, model, **settings):
+        self.loads.append((model, settings))
+        return self
+
+    def run(self, clips, options):
+        if options.search == "ctc-beam":
+            raise UsageError("fake has no CTC head.")
+        self.options = options
+        return ((clip, result) for clip in clips for result in self.results(clip))
+
+    def results(self, clip):
+        if not clip.audio.exists():
+            yield Transcript(clip.key, str(clip.audio), self.name, None, "", error="no such file")
+            return
+        lines = clip.audio.read_text("utf-8").splitlines()
+        for index, line in enumerate(lines):
+            yield Segment(index * 6.0, index * 6.0 + 1, None, line)
+            self.after_segment()
+        yield Transcript(clip.key, str(clip.audio), self.name, 9.0, "".join(lines), *self.dialects[:1])
+
+
+@pytest.fixture(autouse=True)
+def fake(monkeypatch, tmp_path):
+    recognizer = FakeRecognizer()
+    monkeypatch.setitem(vars(fangyan), "load", recognizer.load)
+    monkeypatch.chdir(tmp_path)
+    Path("a.wav").write_text("你好\n再见", "utf-8")
+    Path("b.wav").write_text("要得", "utf-8")
+    return recognizer
+
+
+def read(path):
+    return Path(path).read_text("utf-8")
+
+
+def rows(path):
+    return [json.loads(line) for line in read(path).splitlines()]
+
+
+def test_one_recording_gives_plain_lines(cli, fake):
+    assert cli("transcribe", "a.wav") == SimpleNamespace(status=0, out="你好\n再见\n", err="")
+    assert fake.loads[0][0] == "dolphin-cn-small"
+    assert not fake.options.words
+
+
+def test_options_reach_the_recogniser(cli, fake):
+    settings = "--model dolphin-cn-base --device CPU --precision float32 --hub modelscope --threads 3"
+    choices = "--format SRT --dialect 陕西 --search attention --beam 2 --full-window --no-detect-speech -q"
+    assert cli("transcribe", "a.wav", *settings.split(), *choices.split()).out.startswith("1\n00:00:00,000")
+    loaded = {"device": "cpu", "precision": "float32", "hub": "modelscope", "threads": 3}
+    assert fake.loads == [("dolphin-cn-base", loaded)]
+    options = fake.options
+    assert (options.dialect, options.search, options.beam) == ("陕西", "attention", 2)
+    assert options.words and options.full_window and not options.detect_speech
+
+
+def test_a_failed_clip_is_reported_and_harms_no_other(cli):
+    done = cli("transcribe", "a.wav", "gone.wav", "b.wav")
+    assert (done.status, done.out) == (1, "a\t你好再见\ngone\t\nb\t要得\n")
+    assert "gone: no such file" in done.err and "1 of 3" in done.err
+    assert cli("transcribe", "a.wav", "gone.wav", "b.wav", "-o", "new/out.JSONL").status == 1
+    assert [row["error"] for row in rows("new/out.JSONL")] == [None, "no such file", None]
+
+
+def test_a_list_of_one_clip_keeps_its_key(cli):
+    Path("list.jsonl").write_text('{"key": "甲", "audio": "b.wav"}', "gb18030")
+    assert cli("transcribe", "list.jsonl", "--encoding", "gb18030").out == "甲\t要得\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("a.wav --model wisper-small", "Did you mean whisper-small"),
+        ("a.wav --dialect sichuang", "Did you mean sichuan"),
+        ("a.wav --dialect shanxi", "ambiguous"),
+        ("a.wav --dialect sichuan --model whisper-tiny", "no dialect labels"),
+        ("a.wav --beam 0", "beam"),
+        ("a.wav -o b.wav", "--overwrite"),
+        ("a.wav -o a.wav --overwrite", "one of the inputs"),
+        (". -o b.wav --overwrite", "one of the inputs"),
+        ("kaldi -o kaldi/text --overwrite", "one of the inputs"),
+        ("a.wav -o b.wav/out.txt", "not a folder"),
+        ("a.wav -o .", "is a folder"),
+        ("a.wav b.wav --format srt", "-o DIR"),
+        ("a.wav b.wav -o both.srt", "-o DIR"),
+        ("a.wav --format challenge", "-o DIR"),
+        ("a.wav --format challenge -o b.wav --overwrite", "not a folder"),
+    ],
+)
+def test_wrong_usage_is_refused_before_a_model_is_loaded(arguments, message, cli, fake):
+    if "kaldi" in arguments:
+        Path("kaldi").mkdir()
+        Path("kaldi/wav.scp").write_text("a ../a.wav\n")
+        Path("kaldi/text").write_text("a reference\n")
+    done = cli("transcribe", *arguments.split())
+    assert (done.status, done.out, fake.loads) == (2, "", [])
+    assert message in done.err
+
+
+def test_old_output_stays_until_there_is_a_result(cli, monkeypatch):
+    Path("out.srt").write_text("old")
+    overwrite = ("-o", "out.srt", "--overwrite")
+    assert cli("transcribe", "a.wav", "--search", "ctc-beam", *overwrite).status == 2
+    assert cli("transcribe", "gone.wav", *overwrite).status == 1
+    with monkeypatch.context() as patch:
+
+        def fail(*arguments, **settings):
+            raise ModelError("no network")
+
+        patch.setitem(vars(fangyan), "load", fail)
+        assert cli("transcribe", "a.wav", *overwrite).status == 1
+    assert read("out.srt") == "old"
+    assert cli("transcribe", "a.wav", *overwrite).status == 0
+    assert read("out.srt").count(" --> ") == 2
+
+
+def test_several_recordings_get_a_subtitle_file_each(cli):
+    listed = [("../a", "a.wav"), ("b", "b.wav"), ("B", "a.wav"), ("gone", "gone.wav")]
+    Path("list.jsonl").write_text("\n".join(json.dumps({"key": key, "audio": file}) for key, file in listed))
+    assert cli("transcribe", "list.jsonl", "--format", "vtt", "-o", "subs").status == 1
+    assert {path.name for path in Path().rglob("*.vtt")} == {"_._a.vtt", "b.vtt", "B~2.vtt"}
+    assert read("subs/b.vtt") == "WEBVTT\n\n00:00:00.000 --> 00:00:01.000\n要得\n\n"
+    assert "--overwrite" in cli("transcribe", "list.jsonl", "--format", "vtt", "-o", "subs").err
+
+
+def test_a_submission_has_every_key_and_names_the_labels_out_of_reach(cli, fake):
+    fake.dialects = tuple(label for label in CHALLENGE_LABELS if label not in ("kejia", "chaoshan"))
+    done = cli("transcribe", "b.wav", "gone.wav", "--format", "challenge", "-o", "out")
+    assert done.status == 1 and "never give these labels: chaoshan, kejia." in done.err
+    assert rows("out/asr.jsonl") == [{"key": "b", "text": "要得"}, {"key": "gone", "text": ""}]
+    assert rows("out/lid.jsonl") == [{"key": "b", "dialect": "anhui"}, {"key": "gone", "dialect": ""}]
+    assert fake.options.challenge and not fake.options.words
+
+
+def test_another_models_labels_are_left_alone(cli, fake):
+    Path("out").mkdir()
+    Path("out/lid.jsonl").write_text("theirs")
+    fake.dialects = ("sichuan",)
+    assert cli("transcribe", "b.wav", "--format", "challenge", "-o", "out").status == 2
+    fake.dialects = ()
+    done = cli("transcribe", "b.wav", "--format", "challenge", "-o", "out")
+    assert done.status == 0 and "lid.jsonl is not written" in done.err
+    assert read("out/lid.jsonl") == "theirs"
+
+
+@pytest.mark.parametrize("output", ["out.txt", "out.srt", "out.vtt"])
+def test_each_segment_is_on_disk_at_once_and_survives_an_interrupt(output, cli, fake):
+    def interrupt():
+        assert "你好" in read(output)
+        raise KeyboardInterrupt
+
+    fake.after_segment = interrupt
+    done = cli("transcribe", "a.wav", "-o", output)
+    assert (done.status, done.err) == (130, "")
+    assert "你好\n" in read(output) and "再见" not in read(output)
+
+
+def start_command(*arguments, **streams):
+    script = (
+        f"import runpy, fangyan; fangyan.load = runpy.run_path({__file__!r})['FakeRecognizer']().load\n"
+        "import fangyan.audio.decode as decode; decode.probe_duration = lambda path: 10.0\n"
+        "from fangyan.cli.app import main; main()"
+    )
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1", "PYTHONIOENCODING": "ascii"}
+    return subprocess.Popen(
+        [sys.executable, "-c", script, "transcribe", *arguments], env=environment, **streams
+    )
+
+
+def test_a_closed_pipe_ends_the_run_quietly():
+    Path("long.wav").write_text("你好\n" * 50_000, "utf-8")
+    with start_command("long.wav", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().decode() == "你好\n"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_on_a_terminal_the_bar_moves_within_a_file_and_spares_the_results():
+    reader, terminal = pytest.importorskip("pty").openpty()
+    screen = b""
+    with (
+        start_command("a.wav", "b.wav", stdout=terminal, stderr=terminal),
+        os.fdopen(reader, "rb", 0) as pipe,
+    ):
+        os.close(terminal)
+        with pytest.raises((OSError, EOFError)):  # How a terminal says that its last writer has gone.
+            while chunk := pipe.read(4096):
+                screen += chunk
+            raise EOFError
+    erase_line = "\x1b[2K"
+    assert "35%" in screen.decode()  # 7 of 10 seconds, in the first of two files.
+    assert f"{erase_line}a\t你好再见\r\n" in screen.decode()
