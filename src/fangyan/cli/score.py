@@ -1,0 +1,58 @@
+"""`fangyan score`."""
+
+import gc
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fangyan.errors import UsageError
+from fangyan.files import check_output, staged
+
+
+def score(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[REFERENCE] HYPOTHESES...",
+            help="A reference manifest, then each system's results or submission folder. "
+            "Files that hold both sides, as the baseline's predictions do, need no reference.",
+        ),
+    ],
+    official: Annotated[
+        bool, typer.Option("--official", help="Follow the ChinaVoices organisers' script exactly.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write the analysis as one web page.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="The text encoding of the files.")] = "utf-8",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing report.")] = False,
+) -> None:
+    """Measure character error rate and dialect accuracy, and rank systems."""
+    if report:
+        # The suffix also keeps the report off the lists inside a folder that is being scored.
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise UsageError(f"--report writes a web page: name a file ending in .html, not {report}.")
+        check_output(report, files, overwrite)
+
+    # Rows hold no cycles, and looking for them would be a fifth of the run.
+    gc.disable()
+    try:
+        from fangyan.scoring import score_files
+        from fangyan.scoring.terminal import render_text
+
+        evaluation = score_files(*files, official=official, encoding=encoding)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+    print(json.dumps(evaluation.to_dict(), indent=1) if as_json else render_text(evaluation))
+    if report:
+        from fangyan.scoring.report import render_report
+
+        with staged(report) as temporary:
+            temporary.write_text(render_report(evaluation), encoding="utf-8", errors="backslashreplace")
+        print(f"Wrote {report}", file=sys.stderr)
