@@ -217,6 +217,18 @@ def import_package():
     return package
 
 
+def weights_digest(folder):
+    with next(folder.glob("*.pt")).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def load_model(folder, digest):
+    """The makers' model, through their loader, which wants to find the file's digest in its registry."""
+    package, name = import_package(), next(folder.glob("*.pt")).stem
+    with patch.dict(package.MODELS, {name: {"sha256": digest}}):
+        return package.load_model(name, folder, "cpu")
+
+
 def load(folder):
     return Oracle(Path(folder))
 
@@ -226,11 +238,7 @@ class Oracle:
 
     def __init__(self, folder):
         self.package = import_package()
-        (path,) = folder.glob("*.pt")
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        with patch.dict(self.package.MODELS, {path.stem: {"sha256": digest}}):
-            self.model = self.package.load_model(path.stem, folder, "cpu")
+        self.model = load_model(folder, weights_digest(folder))
         self.model.model_configs["dataset_conf"]["fbank_conf"]["dither"] = 0.0
         self.tokenizer = self.package.init_tokenizer(self.model.model_configs)
 

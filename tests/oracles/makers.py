@@ -10,8 +10,6 @@ from importlib.util import find_spec
 from types import ModuleType
 from unittest.mock import patch
 
-import pytest
-
 # torchaudio's compiled half needs CUDA libraries; its Kaldi filterbank is plain Python.
 TORCHAUDIO_EXTENSION = {
     "_IS_TORCHAUDIO_EXT_AVAILABLE": False,
@@ -24,6 +22,8 @@ def import_makers(name, *, needs, unused):
     """Import a module. `unused` maps each module to stand in for to the names imported from it."""
     for package in (name.partition(".")[0], "torchaudio", *needs):
         if find_spec(package) is None:
+            import pytest  # Only here, so that it adds nothing to a benchmarked process.
+
             pytest.skip(f"needs {package}: pip install --no-deps -r tests/oracles/requirements.txt")
     if name in sys.modules:
         return sys.modules[name]
