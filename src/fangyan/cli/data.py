@@ -47,14 +47,19 @@ def check(
     from fangyan.corpus.check import check_sets
     from fangyan.corpus.manifest import read_manifest
 
-    sets = {str(path): read_manifest(path, encoding=encoding, audio="optional") for path in manifests}
+    sets = {str(path): read_manifest(path, encoding=encoding) for path in manifests}
     if len(sets) < len(manifests):
         raise UsageError("The same set is named twice.")
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
         task = progress.add_task("Reading audio", total=sum(map(len, sets.values())))
         report = check_sets(sets, lambda: progress.advance(task))
     if as_json:
-        print(json.dumps(asdict(report), ensure_ascii=False, indent=2))
+        # File names need not be valid Unicode; their escapes are valid JSON.
+        print(
+            json.dumps(asdict(report), ensure_ascii=False, indent=2)
+            .encode(errors="backslashreplace")
+            .decode()
+        )
     else:
         _print_report(report)
     raise typer.Exit(1 if report.problems else 0)

@@ -72,7 +72,8 @@ def check_sets(sets: Mapping[str, Sequence[Clip]], on_clip: Callable[[], object]
 
 
 def _listen(clip: Clip) -> _Sound:
-    from fangyan.audio.decode import SAMPLE_RATE, read_blocks
+    from fangyan.audio import SAMPLE_RATE
+    from fangyan.audio.decode import read_blocks
 
     if clip.audio is None:
         return _Sound(error="no audio file is named")

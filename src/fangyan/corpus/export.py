@@ -48,10 +48,18 @@ def save(files: Files, inputs: Sequence[Path], overwrite: bool) -> None:
     with ExitStack() as stack:
         for path, text in files.items():
             if text is not None:
-                stack.enter_context(staged(path)).write_text(text, encoding="utf-8", newline="")
+                stack.enter_context(staged(path)).write_bytes(_encode(text))
     for path, text in files.items():
         if text is None:
             path.unlink(missing_ok=True)
+
+
+def _encode(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        nearby = text[max(0, error.start - 40) : error.end]
+        raise DataError(f"A file name or text is not valid Unicode, near {nearby!r}. Rename it.") from None
 
 
 def _json_lines(rows: Iterable[dict[str, Any]]) -> str:
@@ -108,14 +116,17 @@ def _swift_row(clip: Clip) -> dict[str, Any]:
     if clip.text is not None:
         language = f"Chinese {row.pop('dialect', '')}".strip()
         messages.append({"role": "assistant", "content": f"language {language}<asr_text>{row.pop('text')}"})
-    return {"id": row.pop("key"), "messages": messages, "audios": [row.pop("audio")], **row}
+    named = {"id": row.pop("key"), "messages": messages, "audios": [row.pop("audio")]}
+    return named | {name: value for name, value in row.items() if name not in named}
 
 
 def _wenet_row(clip: Clip) -> dict[str, Any]:
     row = _require_audio(clip, "WeNet", ("channel", "start") if clip.end is None else ("channel",))
     if clip.end is not None:
         row.setdefault("start", 0.0)
-    return {{"audio": "wav", "text": "txt"}.get(name, name): value for name, value in row.items()}
+    return {"key": clip.key, "wav": row.pop("audio"), "txt": row.pop("text", None)} | {
+        name: value for name, value in row.items() if name not in ("wav", "txt")
+    }
 
 
 def _kaldi_tables(clips: Sequence[Clip]) -> dict[str, dict[str, Any]]:

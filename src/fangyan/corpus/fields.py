@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -19,7 +20,7 @@ _NAMES = {
     "audio": "audio wav_path wav audio_path audio_filepath audio_file path file file_name filename "
     "音频 音頻 路径 路徑 文件 文件名",
     "text": "text txt transcript transcription sentence 文本 转写 轉寫",
-    "dialect": "dialect accent label 方言",
+    "dialect": "dialect accent 方言",
     "speaker": "speaker speaker_id spk spk_id client_id 说话人 說話人 发音人 發音人",
     "duration": "duration 时长 時長",
     "start": "start start_time begin begin_time offset 开始 开始时间 開始 開始時間",
@@ -30,7 +31,7 @@ FIELDS = tuple(_NAMES)
 _FIELD_AND_RANK = {
     name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())
 }
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)")
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d(?:\.\d+)?)")
 
 # Takes the audio as written and the name of its column.
 Locator = Callable[[Any, str], Path]
@@ -91,7 +92,7 @@ def _columns(names: tuple[str, ...]) -> tuple[str | None, ...]:
 
 @lru_cache(maxsize=256)
 def _label(name: str) -> str | None:
-    return canonical_label(name) or None
+    return canonical_label(unicodedata.normalize("NFKC", name).strip().rstrip(".。")) or None
 
 
 def _string(value: Any, field: str) -> str:
@@ -127,8 +128,10 @@ def _span(duration: Any, start: Any, end: Any) -> tuple[float | None, float | No
 def _seconds(value: Any, field: str) -> float | None:
     if value is None or value == "":
         return None
-    if isinstance(value, str) and (clock := _CLOCK.fullmatch(value.strip())):
-        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
+    if isinstance(value, str):
+        value = unicodedata.normalize("NFKC", value).strip()  # Chinese keyboards type full-width digits.
+        if clock := _CLOCK.fullmatch(value):
+            return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
     seconds = _number(value)
     if not 0 <= seconds < 1e9:
         raise DataError(f"{field} must be a number of seconds such as 12.5, not {value!r:.60}.")

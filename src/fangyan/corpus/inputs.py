@@ -1,16 +1,13 @@
 """The clips meant by a command line's mix of recordings, folders and lists."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import is_manifest, read_manifest
-from fangyan.corpus.media import absolute, find_files, unique_keys
+from fangyan.corpus.media import find_files, unique_keys
 from fangyan.errors import DataError
-
-_log = logging.getLogger(__name__)
 
 
 def collect_clips(inputs: Sequence[str | Path], *, encoding: str = "utf-8") -> list[Clip]:
@@ -47,9 +44,4 @@ def _listed_clips(path: Path, encoding: str, source_of_key: dict[str, Path]) -> 
         if clip.key in source_of_key:
             raise DataError(f"{path}: the key '{clip.key}' is also in {source_of_key[clip.key]}.")
         source_of_key[clip.key] = path
-    if path.is_dir():
-        listed = {absolute(file) for file in {clip.audio for clip in clips} if file}
-        if unlisted := [file for file in find_files(path) if absolute(file) not in listed]:
-            message = "%s is read by its list, which leaves out %d of its recordings, such as %s."
-            _log.warning(message, path, len(unlisted), unlisted[0])
     return clips

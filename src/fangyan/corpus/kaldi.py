@@ -83,6 +83,8 @@ def _utterances(folder: Path, encoding: str) -> dict[str, Row]:
         row.fields["wav"] = recordings[parts[0]].fields["wav"]
         if parts[2].rstrip("0").rstrip(".") == "-1":  # To the end of the recording.
             del row.fields["end"]
+            if not parts[1].strip("0."):
+                del row.fields["start"]
     return segments
 
 

@@ -9,7 +9,7 @@ from fangyan.corpus import kaldi
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.fields import field_named, make_clip
 from fangyan.corpus.json_lists import json_rows
-from fangyan.corpus.media import AudioFinder, find_files, is_hidden, is_media, unique_keys
+from fangyan.corpus.media import AudioFinder, absolute, find_files, is_hidden, is_media, unique_keys
 from fangyan.corpus.rows import Row, read_text
 from fangyan.dialects import KNOWN_LABELS, canonical_label
 from fangyan.errors import DataError, FangyanError, UsageError
@@ -31,7 +31,7 @@ def read_manifest(
     """The clips of a file or folder, in its order.
 
     With `audio=True` every clip must name a recording, which need not exist. With `audio=False`
-    recordings are ignored and `Clip.audio` is None.
+    recordings are ignored and `Clip.audio` is None. With "optional", all clips name one or none does.
     """
     path = Path(path)
     if not path.exists():
@@ -40,6 +40,8 @@ def read_manifest(
     clips = _make_clips(read_rows(path, encoding, bool(audio)), audio)
     if not clips:
         raise DataError(f"{path} holds no {'recordings or lists' if path.is_dir() else 'rows'}.")
+    if audio and path.is_dir():
+        _mention_unlisted(path, clips)
     return clips
 
 
@@ -70,14 +72,27 @@ def _make_clips(rows: Iterable[Row], audio: bool | Literal["optional"]) -> list[
             clip = make_clip(row.fields, finder)
         except (FangyanError, OSError) as error:
             raise DataError(f"{row.place}: {error}") from None
-        if audio is True and clip.audio is None:
-            raise DataError(f"{row.place}: '{clip.key}' names no audio file, and this command needs one.")
         if first_use.setdefault(clip.key, row) is not row:
             earlier = first_use[clip.key]
             where = f"line {earlier.line}" if earlier.line and earlier.source == row.source else earlier.place
             raise DataError(f"{row.place}: the key '{clip.key}' repeats {where}.")
         clips.append(clip)
+    if audio is True or any(clip.audio for clip in clips):
+        for clip in clips:
+            if clip.audio is None:
+                raise DataError(f"{first_use[clip.key].place}: '{clip.key}' names no audio file.")
     return clips
+
+
+def _mention_unlisted(folder: Path, clips: list[Clip]) -> None:
+    import logging
+
+    listed = {clip.audio for clip in clips if clip.audio}
+    if unlisted := [file for file in find_files(folder) if file not in listed]:
+        listed = set(map(absolute, listed))
+        if unlisted := [file for file in unlisted if absolute(file) not in listed]:
+            message = "%s is read by its lists, which leave out %d of its recordings, such as %s."
+            logging.getLogger(__name__).warning(message, folder, len(unlisted), unlisted[0])
 
 
 def _suffix(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fangyan.corpus.clip import Clip
@@ -34,32 +34,36 @@ def split_clips(
     groups = _groups(clips, group_by)
     random.Random(seed).shuffle(groups)
     totals = _total(groups)
-    held_out = {}
-    for name, share in shares.items():
-        if share:
-            held_out[name] = _draw(groups, {dialect: share * total for dialect, total in totals.items()})
-            if not held_out[name]:
-                raise DataError(
-                    f"Too few groups to fill the {name} set and leave every dialect in train: clips stay "
-                    f"together if they share {f'their {group_by} or ' if group_by else ''}audio. "
-                    "Add data, hold out one set only, or group in another way."
-                )
-            drawn = set(held_out[name])
-            groups = [group for group in groups if group not in drawn]
+    held_out: dict[str, Collection[_Group]] = {}
+    names = [name for name, share in shares.items() if share]
+    for done, name in enumerate(names):
+        targets = {dialect: shares[name] * total for dialect, total in totals.items()}
+        held_out[name] = drawn = _draw(groups, targets, later_sets=len(names) - done)
+        if not drawn:
+            raise DataError(
+                f"Too few groups to fill the {name} set and leave every dialect in train: clips stay "
+                f"together if they share {f'their {group_by} or ' if group_by else ''}audio. "
+                "Add data, hold out one set only, or group in another way."
+            )
+        groups = [group for group in groups if group not in drawn]
     return {
         name: [clips[index] for index in sorted(index for group in members for index in group.positions)]
-        for name, members in ({"train": groups} | held_out).items()
+        for name, members in {"train": groups, **held_out}.items()
     }
 
 
-def _draw(groups: list[_Group], targets: Amounts) -> list[_Group]:
-    """Groups that come close to the targets without taking the last of any dialect."""
+def _draw(groups: list[_Group], targets: Amounts, later_sets: int) -> set[_Group]:
+    """Groups that come close to the targets and leave some of each dialect for the later sets."""
     wanted = dict(targets)
     holders: dict[str | None, list[_Group]] = defaultdict(list)
     for group in groups:
         for dialect in group.amounts:
             holders[dialect].append(group)
-    spare = {dialect: len(members) - 1 for dialect, members in holders.items()}
+    # With too few groups to go round, this set and train come first.
+    spare = {
+        dialect: max(len(members) - later_sets, min(len(members) - 1, 1))
+        for dialect, members in holders.items()
+    }
     drawn: set[_Group] = set()
 
     def is_free(group: _Group) -> bool:
@@ -85,7 +89,7 @@ def _draw(groups: list[_Group], targets: Amounts) -> list[_Group]:
         best = min(filter(is_free, members), key=added_error, default=None)
         if best and (added_error(best) < 0 or wanted[dialect] == targets[dialect]):
             take(best)
-    return [group for group in groups if group in drawn]
+    return drawn
 
 
 def _total(groups: list[_Group]) -> Amounts:
