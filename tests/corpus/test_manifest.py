@@ -37,6 +37,7 @@ def test_layouts_give_the_same_clip(write, name):
     [
         ("m.jsonl", '{"audio": "a"}\n\n{"audio": "a"}', "line 3: the key 'a' repeats line 1"),
         ("m.jsonl", '{"audio": "a"}\n{"key": ', "line 2: not valid JSON"),
+        ("m.jsonl", '{"audio": "a"}{"audio": "b"}', "line 1: not valid JSON"),
         ("m.jsonl", "3", "line 1: expected an object"),
         ("m.jsonl", '{"a":' * 100_000, "too deeply nested"),
         ("m.jsonl", "\n", "holds no rows"),

@@ -38,9 +38,12 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int | None, Any]]:
         if text.lstrip().startswith("["):
             yield from ((None, values) for values in json.loads(text))
             return
-        decode = json.JSONDecoder().decode
+        decode = json.JSONDecoder().raw_decode  # Much faster than loads() on short, trimmed lines.
         for line, content in numbered_lines(text):
-            yield line, decode(content)
+            values, end = decode(content)
+            if end < len(content):
+                raise json.JSONDecodeError("Extra data", content, end)
+            yield line, values
     except json.JSONDecodeError as error:
         raise DataError(
             f"{place(path, line + error.lineno - 1)}: not valid JSON ({error.msg}, column {error.colno}). "
