@@ -2,10 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fangyan.text.normalise import normalise, tokens
+from fangyan.text.normalise import normalise, tokenise
 
 words = st.lists(st.sampled_from([*"我們乾隆乾淨後𠊎〇", "OK", "café", "１２", "3.5", "Wi-Fi"]), max_size=12)
 separators = st.sampled_from([" ", "，", "。", "!", "…", "“", "\u3000", "\n", " <unk> ", "[noise]", "😀"])
+
+
+def tokens(text):
+    [found] = tokenise([text])
+    return list(found)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +29,7 @@ separators = st.sampled_from([" ", "，", "。", "!", "…", "“", "\u3000", "\
     ],
 )
 def test_tokens(text, expected):
-    assert list(tokens(text)) == expected
+    assert tokens(text) == expected
 
 
 def test_script_can_be_kept():
@@ -33,7 +38,7 @@ def test_script_can_be_kept():
 
 @given(words, separators)
 def test_punctuation_spacing_and_case_do_not_matter(parts, separator):
-    assert list(tokens(separator.join(parts).upper() + separator)) == list(tokens(" ".join(parts)))
+    assert tokens(separator.join(parts).upper() + separator) == tokens(" ".join(parts))
 
 
 @given(words, separators)
@@ -47,3 +52,8 @@ def test_tokens_spell_the_normalised_text(text):
     found = tokens(text)
     assert "".join(found) == normalise(text).replace(" ", "")
     assert all(token.split() == [token] for token in found)
+
+
+@given(st.lists(st.text("乾隆淨a \n\r。") | st.text()))
+def test_texts_do_not_affect_their_neighbours(texts):
+    assert [list(found) for found in tokenise(texts)] == [tokens(text) for text in texts]

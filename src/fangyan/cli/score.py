@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -38,7 +39,8 @@ def score(
             raise UsageError(f"--report writes a web page: name a file ending in .html, not {report}.")
         check_output(report, files, overwrite)
 
-    # Rows hold no cycles, and looking for them would be a fifth of the run.
+    # Both save time: the matrices are too small for threads, and rows hold no cycles to collect.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     try:
         from fangyan.scoring import score_files
@@ -49,10 +51,10 @@ def score(
         gc.freeze()
         gc.enable()
 
-    print(json.dumps(evaluation.to_dict(), indent=1) if as_json else render_text(evaluation))
     if report:
         from fangyan.scoring.report import render_report
 
         with staged(report) as temporary:
             temporary.write_text(render_report(evaluation), encoding="utf-8", errors="backslashreplace")
         print(f"Wrote {report}", file=sys.stderr)
+    print(json.dumps(evaluation.to_dict(), indent=1) if as_json else render_text(evaluation))

@@ -94,10 +94,11 @@ def _columns(matches: Iterable[Any], ones: Any) -> Iterator[tuple[Any, Any]]:
 def _count_short(pairs: Sequence[Pair]) -> NDArray[np.int64]:
     references, hypotheses = zip(*pairs, strict=True)
     numbers: dict[str, int] = defaultdict(count(1).__next__)
-    reference_ids, reference_lengths = _padded(references, numbers, _WORD_BITS)
-    hypothesis_ids, hypothesis_lengths = _padded(hypotheses, numbers, max(map(len, hypotheses)))
-    equal = hypothesis_ids.T[:, :, None] == reference_ids
-    matches = np.packbits(np.ascontiguousarray(equal), axis=-1, bitorder="little").view("<u8")[..., 0]
+    reference_ids, reference_lengths = _padded(references, numbers)
+    hypothesis_ids, hypothesis_lengths = _padded(hypotheses, numbers)
+    matches = np.zeros(hypothesis_ids.shape, np.uint64)
+    for place, ids in enumerate(reference_ids):
+        np.bitwise_or(matches, np.uint64(1 << place), out=matches, where=hypothesis_ids == ids)
     columns = np.array(list(_columns(matches, np.full(len(pairs), 2**_WORD_BITS - 1, np.uint64))))
 
     # Trace every pair back at once. What is left when either side runs out lies off the diagonal.
@@ -115,11 +116,11 @@ def _count_short(pairs: Sequence[Pair]) -> NDArray[np.int64]:
     return np.stack([substitutions, reference_lengths - diagonals, hypothesis_lengths - diagonals], axis=1)
 
 
-def _padded(
-    texts: Sequence[Tokens], numbers: dict[str, int], width: int
-) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+def _padded(texts: Sequence[Tokens], numbers: dict[str, int]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Token numbers, with a column for each text, and the texts' lengths."""
     lengths = np.fromiter(map(len, texts), np.int64)
-    ids = np.zeros((len(texts), width), np.int32)
+    width = lengths.max()
+    ids = np.zeros((width, len(texts)), np.int32)
     numbered = map(numbers.__getitem__, chain.from_iterable(texts))
-    ids[np.arange(width) < lengths[:, None]] = np.fromiter(numbered, np.int32)
+    ids.T[np.arange(width) < lengths[:, None]] = np.fromiter(numbered, np.int32)
     return ids, lengths

@@ -43,7 +43,8 @@ def evaluate(inputs: Inputs, *, official: bool = False) -> Evaluation:
     for number, ((name, rows), counted) in enumerate(zip(inputs.systems.items(), tallies, strict=True)):
         scores = _scores(name, references, rows, counted, limits[:, number])
         if not official:
-            scores = replace(scores, official=_scores(name, references, rows, tally(references, rows, True)))
+            beside = tally(references, rows, official=True, earlier=counted)
+            scores = replace(scores, official=_scores(name, references, rows, beside))
         systems.append(scores)
 
     ranked = sorted(systems, key=_standing)

@@ -41,7 +41,9 @@ def intervals(groups: Sequence[Floats]) -> Floats:
     for total, units in zip(totals, groups, strict=True):
         size = len(units)
         for block in _blocks(total, size):
-            draws = random.integers(size, size=(len(block), size), dtype=np.uint32)
+            draws = random.integers(
+                size, size=(len(block), size), dtype=np.uint16 if size < 1 << 16 else np.uint32
+            )
             cells = draws + np.arange(0, draws.size, size)[:, None]
             weights = np.bincount(cells.ravel(), minlength=draws.size).reshape(draws.shape)
             block[:] = _weighted_sums(weights, units)

@@ -7,7 +7,7 @@ from fangyan.dialects import chinese_name
 from fangyan.scoring.results import Evaluation, Figure, Metric, Scores
 from fangyan.scoring.tally import Counts, in_label_order
 
-METRIC_NAMES: dict[Metric, str] = {"cer": "CER", "accuracy": "accuracy"}
+METRIC_NAMES: dict[Metric, str] = {"cer": "CER", "accuracy": "Accuracy"}
 NO_ANSWER = "(none)"
 
 
@@ -52,7 +52,7 @@ def leaderboard(evaluation: Evaluation, metric: Metric) -> Table:
             first, below = tests.get((names[0], name)), tests.get((name, following))
             row.append(percent(first.difference if first else None))
             row += [f"{test.p_value:.3f}" if test else "-" for test in (first, below)]
-    return Table(f"Leaderboard by {METRIC_NAMES[metric]} (%)", header, rows, text_columns=2)
+    return Table(f"{METRIC_NAMES[metric]} ranking (%)", header, rows, text_columns=2)
 
 
 def side_by_side(evaluation: Evaluation, metric: Metric) -> Table:
@@ -68,7 +68,7 @@ def side_by_side(evaluation: Evaluation, metric: Metric) -> Table:
     macros = [system.macro.rate(metric) or 0 for system in ranking]
     footer = ["macro", *map(percent, macros), percent(sum(macros) / len(macros))]
     header = ["dialect", *(system.name for system in ranking), "mean"]
-    return Table(f"Each dialect's {METRIC_NAMES[metric]} (%)", header, rows, [footer])
+    return Table(f"{METRIC_NAMES[metric]} by dialect (%)", header, rows, [footer])
 
 
 def system_table(system: Scores) -> Table:

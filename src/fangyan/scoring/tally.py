@@ -12,10 +12,9 @@ from fangyan.dialects import KNOWN_LABELS
 from fangyan.scoring.alignment import Pair, count_edits
 from fangyan.scoring.inputs import Row, Rows, folded_label
 from fangyan.scoring.official import official_tokens
-from fangyan.text.normalise import tokens
+from fangyan.text.normalise import tokenise
 
 _NO_ANSWER = Row(failed=True)
-_NO_TEXT: Pair = ("", "")
 
 
 class Counts(NamedTuple):
@@ -45,8 +44,11 @@ class Tally:
     def column(self, field: str) -> NDArray[np.int64]:
         return self.counts[:, Counts._fields.index(field)]
 
+    def edits(self) -> NDArray[np.int64]:
+        return self.counts[:, Counts._fields.index("substitutions") :]
+
     def errors(self) -> NDArray[np.int64]:
-        return self.column("substitutions") + self.column("deletions") + self.column("insertions")
+        return self.edits().sum(axis=1)
 
     def total(self, rows: NDArray[np.intp] | slice = slice(None)) -> Counts:
         return Counts(*self.counts[rows].sum(axis=0).tolist())
@@ -73,12 +75,12 @@ def in_label_order(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=lambda label: (places.get(label, len(places)), not label, label))
 
 
-def tally(references: Rows, system: Rows, official: bool) -> Tally:
+def tally(references: Rows, system: Rows, official: bool, earlier: Tally | None = None) -> Tally:
+    """`earlier`, the same system under the other rules, saves aligning the same tokens again."""
     said = [system.get(key, _NO_ANSWER) for key in references]
     transcribes = any(row.text is not None for row in said)
     # To the organisers' script, an empty label is a wrong one even when no row has any other.
     identifies = any(row.dialect is not None if official else row.dialect for row in said)
-    prepare = official_tokens if official else _default_tokens
 
     truths = references.values()
     dialects = [(row.dialect or None) if official else folded_label(row.dialect) for row in truths]
@@ -87,15 +89,23 @@ def tally(references: Rows, system: Rows, official: bool) -> Tally:
     labelled = kept & identifies & np.array([dialect is not None for dialect in dialects])
     identified = labelled & (np.array(dialects, object) == np.array(answers, object))
     transcribed = kept & transcribes & np.array([row.text is not None for row in truths])
-    pairs = [
-        prepare(truth.text or "", "" if row.failed else row.text or "") if counted else _NO_TEXT
-        for truth, row, counted in zip(truths, said, transcribed.tolist(), strict=True)
-    ]
+    counted = transcribed.tolist()
+    expected = [row.text or "" if use else "" for row, use in zip(truths, counted, strict=True)]
+    heard = [row.text or "" if use and not row.failed else "" for row, use in zip(said, counted, strict=True)]
+    if official:
+        pairs = list(map(official_tokens, expected, heard))
+    else:
+        pairs = list(zip(tokenise(expected), tokenise(heard), strict=True))
+
     lengths = [len(reference) for reference, _ in pairs]
-    counts = np.column_stack([kept, labelled, identified, transcribed, lengths, count_edits(pairs)])
+    counts = np.column_stack([kept, labelled, identified, transcribed, lengths, _edits(pairs, earlier)])
     return Tally(official, list(references), dialects, answers, pairs, counts)
 
 
-def _default_tokens(reference: str, hypothesis: str) -> Pair:
-    expected = tokens(reference)
-    return expected, expected if hypothesis == reference else tokens(hypothesis)
+def _edits(pairs: Sequence[Pair], earlier: Tally | None) -> NDArray[np.int64]:
+    if earlier is None:
+        return count_edits(pairs)
+    changed = [row for row, pair in enumerate(pairs) if pair != earlier.pairs[row]]
+    edits = earlier.edits().copy()
+    edits[changed] = count_edits([pairs[row] for row in changed])
+    return edits

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from fangyan.text.script import Script, to_script
 
@@ -25,21 +25,28 @@ def normalise(text: str, script: Script = "simplified") -> str:
 
     One space stays between two alphabetic words or numbers, and none elsewhere.
     """
+    # Conversion comes last: it reads phrases, and spaces or punctuation must not change what it sees.
+    return to_script(_bare(text), script)
+
+
+def tokenise(texts: Iterable[str]) -> list[Sequence[str]]:
+    """The units of CER in each normalised text: Chinese characters, alphabetic words and numbers."""
+    lines = to_script("".join([f"{_bare(text)}\n" for text in texts]), "simplified")  # One call is faster.
+    # A run of characters is already a sequence of its tokens.
+    return [line if _CHARACTER_RUN.fullmatch(line) else _split(line) for line in lines.split("\n")[:-1]]
+
+
+def _bare(text: str) -> str:
     text = unicodedata.normalize("NFKC", text)
-    if not _CHARACTER_RUN.fullmatch(text):
-        parts = _CHARACTER_RUN.split(_TAG.sub(" ", text.lower()))
-        parts[::2] = [part and " ".join(_WORD.findall(_JOINER.sub("", part))) for part in parts[::2]]
-        text = "".join(parts)
-    # Last, because conversion reads phrases, and spaces or punctuation must not change what it sees.
-    return to_script(text, script)
-
-
-def tokens(text: str) -> Sequence[str]:
-    """The units of CER in the normalised text: each Chinese character, alphabetic word and number."""
-    text = normalise(text)
     if _CHARACTER_RUN.fullmatch(text):
-        return text  # Already a sequence of its tokens.
-    found: list[str] = []
+        return text
+    parts = _CHARACTER_RUN.split(_TAG.sub(" ", text.lower()))
+    parts[::2] = [part and " ".join(_WORD.findall(_JOINER.sub("", part))) for part in parts[::2]]
+    return "".join(parts)
+
+
+def _split(text: str) -> list[str]:
+    tokens: list[str] = []
     for index, part in enumerate(_CHARACTER_RUN.split(text)):
-        found += part if index % 2 else part.split()
-    return found
+        tokens += part if index % 2 else part.split()
+    return tokens
