@@ -71,7 +71,7 @@ def probe_duration(path: Path) -> float | None:
 
 
 def array_blocks(samples: np.ndarray, sample_rate: int, *, split: bool = False) -> Iterator[np.ndarray]:
-    """Blocks like those of `read_blocks` from floats in -1..1 or integer PCM, mono or 2-D either way round."""
+    """Like `read_blocks`, from floats in -1..1 or integer PCM, mono or 2-D either way round."""
     try:
         rate = check_rate(sample_rate)
         rows = _channel_rows(samples)

@@ -22,7 +22,7 @@ def fbank(samples: np.ndarray) -> torch.Tensor:
     frames = frames - frames.mean(1, keepdim=True)
     # The window is zero at its first sample, so that one needs no pre-emphasis.
     padded = frames.new_zeros(len(frames), _KALDI_FFT)
-    padded[:, 1:WINDOW] = torch.sub(frames[:, 1:], frames[:, :-1], alpha=0.97).mul_(window[1:])
+    padded[:, 1:WINDOW] = (frames[:, 1:] - 0.97 * frames[:, :-1]).mul_(window[1:])
     return (_power(padded) @ filters).clamp_min_(torch.finfo(torch.float32).eps).log_()
 
 
@@ -61,7 +61,7 @@ def _triangles(points: np.ndarray, edges: np.ndarray) -> np.ndarray:
 def _kaldi_tables() -> tuple[torch.Tensor, torch.Tensor]:
     mels = np.log1p(np.fft.rfftfreq(_KALDI_FFT, 1 / SAMPLE_RATE) / 700)
     edges = np.linspace(np.log1p(20 / 700), mels[-1], FBANK_BINS + 2)
-    return _as_tensor(np.hanning(WINDOW) ** 0.85), _as_tensor(_triangles(mels, edges))
+    return torch.hann_window(WINDOW, periodic=False) ** 0.85, _as_tensor(_triangles(mels, edges))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Silero's speech detector, arranged to score all the frames of a block in one call."""
+"""Silero's speech network, arranged to score all the frames of a block in one call."""
 
 from functools import cache
 from importlib.metadata import distribution
@@ -35,14 +35,19 @@ class SileroNetwork(nn.Module):
         self.head = weights["final_conv.weight"][..., 0], weights["final_conv.bias"]
 
     @torch.inference_mode()
-    def forward(self, frames: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        """Speech probabilities of consecutive (n, CONTEXT + FRAME) frames, and the state to go on from."""
+    def encode(self, frames: Tensor) -> Tensor:
+        """(n, 128) features of (n, CONTEXT + FRAME) samples."""
         windows = F.pad(frames, (0, CONTEXT), mode="reflect").unfold(1, _FFT, _FFT // 2)
         parts = torch.view_as_real(torch.fft.rfft(windows * self.window)).square_()
         hidden = (parts[..., 0] + parts[..., 1]).sqrt_().transpose(1, 2).flatten(1)
         for matrix, bias in self.convolutions:
             hidden = torch.addmm(bias, hidden, matrix).relu_()
-        hidden, next_state = self.lstm(hidden, state)
+        return hidden
+
+    @torch.inference_mode()
+    def forward(self, features: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """Speech probabilities of consecutive frames' features, and the state to go on from."""
+        hidden, next_state = self.lstm(features, state)
         return F.linear(hidden.relu(), *self.head).sigmoid()[:, 0], next_state
 
 

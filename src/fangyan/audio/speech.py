@@ -3,20 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.silero import CONTEXT, FRAME, State, load_network
+from fangyan.audio.detector import STARTLED_FRAMES, Detector
+from fangyan.audio.silero import FRAME
 from fangyan.errors import UsageError
 
 _ONSET = 0.5  # The probability at which speech starts,
 _SUSTAIN = 0.25  # and down to which it goes on.
 _MIN_ONSET_FRAMES = 2  # Fewer frames above the onset are a click.
 _PAD_SECONDS = 0.45
-_LEVEL_FRAMES = 48  # The level is that of the loudest frame in the last 1.5 s.
-_TARGET_LEVEL = 0.1
-_MAX_GAIN = 1000.0
+_STEADY = 1.3  # The loudest frame of a hum, over its quietest.
 _PIECE = 1024 * FRAME  # Bounds the memory that one huge push takes.
 
 
@@ -32,27 +30,6 @@ class Span:
         return self.start + len(self.samples)
 
 
-class _Detector:
-    """Scores consecutive frames, raising quiet ones to a level that the network knows."""
-
-    def __init__(self) -> None:
-        self._context = np.zeros(CONTEXT, np.float32)
-        self._levels = np.zeros(_LEVEL_FRAMES - 1, np.float32)
-        self._state: State | None = None
-
-    def score(self, frames: np.ndarray) -> tuple[list[float], list[float]]:
-        """The speech probability and the RMS level of each row of (n, FRAME) samples."""
-        samples = np.concatenate([self._context, frames.ravel()])
-        windows = sliding_window_view(samples, CONTEXT + FRAME)[::FRAME]
-        levels = windows.std(axis=1)
-        history = np.concatenate([self._levels, levels])
-        loudest = sliding_window_view(history, _LEVEL_FRAMES).max(axis=1)
-        gains = _TARGET_LEVEL / loudest.clip(_TARGET_LEVEL / _MAX_GAIN, _TARGET_LEVEL)
-        probabilities, self._state = load_network()(torch.from_numpy(windows * gains[:, None]), self._state)
-        self._context, self._levels = samples[-CONTEXT:], history[len(levels) :]
-        return probabilities.tolist(), levels.tolist()
-
-
 class SpeechSegmenter:
     """Turns 16 kHz mono samples, pushed in pieces of any size, into spans of at most `max_seconds`.
 
@@ -65,7 +42,7 @@ class SpeechSegmenter:
         self._max_frames = int(max_seconds * SAMPLE_RATE) // FRAME
         self._pause = max(1, _to_frames(pause_seconds))
         self._pad = min(_to_frames(_PAD_SECONDS), self._max_frames // 3)
-        self._detector = _Detector()
+        self._detector = Detector()
         self._unframed = np.zeros(0, np.float32)
         self._pushed = 0
         # The frames kept: the open span, or the padding that the next one would begin with.
@@ -108,7 +85,7 @@ class SpeechSegmenter:
         return spans
 
     def _step(self, frame: np.ndarray, probability: float, level: float) -> list[Span]:
-        spans = self._take(self._quietest()) if len(self._frames) == self._max_frames else []
+        spans = self._cut() if len(self._frames) == self._max_frames else []
         self._frames.append(frame)
         self._levels.append(level)
         if probability >= (_SUSTAIN if self._spoken else _ONSET):
@@ -120,11 +97,12 @@ class SpeechSegmenter:
             self._drop(max(0, len(self._frames) - self._pad))
         return spans
 
-    def _quietest(self) -> int:
-        """Where to cut a full span: the middle of the quietest 0.2 s in its second half."""
+    def _cut(self) -> list[Span]:
+        """End a full span in the middle of the quietest 0.2 s of its second half."""
         half, reach = self._max_frames // 2, 3
         loudness = sliding_window_view(np.array(self._levels[half:]), 2 * reach).sum(axis=1)
-        return half + reach + int(loudness.argmin())
+        quietest = half + reach + int(loudness.argmin())
+        return self._take(quietest) if quietest < self._spoken else self._close()
 
     def _close(self) -> list[Span]:
         return self._take(min(self._spoken + self._pad, len(self._frames)))
@@ -132,12 +110,17 @@ class SpeechSegmenter:
     def _take(self, count: int) -> list[Span]:
         start = self._first * FRAME
         span = Span(start, np.concatenate(self._frames[:count])[: self._pushed - start])
-        heard = self._onsets >= _MIN_ONSET_FRAMES
+        heard = self._onsets >= _MIN_ONSET_FRAMES and not self._is_hum(count)
         self._drop(count)
         self._spoken = max(0, self._spoken - count)
         if not self._spoken:
             self._onsets = 0
         return [span] if heard else []
+
+    def _is_hum(self, count: int) -> bool:
+        """The start of a buzz passes for speech briefly, but its level then stays as it is."""
+        levels = self._levels[max(0, self._spoken - self._onsets + 1) : count - 1]
+        return self._onsets <= STARTLED_FRAMES and len(levels) > 4 and max(levels) < _STEADY * min(levels)
 
     def _drop(self, count: int) -> None:
         del self._frames[:count], self._levels[:count]

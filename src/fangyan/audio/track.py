@@ -102,12 +102,13 @@ class Track:
         if first is None:
             return 0, iter(())
         late = (first.time or 0.0) - self._container_start
-        self._origin = (first.time or 0.0) - (late if _JITTER < late < _LONGEST_GAP else 0.0)
-        frames = chain([first], frames)
-        if start > 4 * _WARM_UP and first.time is not None and self._file.seekable():
+        time = late if _JITTER < late < _LONGEST_GAP else 0.0
+        self._origin = (first.time or 0.0) - time
+        if start > time + 4 * _WARM_UP and first.time is not None and self._file.seekable():
+            boundary = time + first.samples / check_rate(first.sample_rate)
             frames = self._seek(start)
-        first = next(frames)
-        time = 0.0 if first.time is None else max(0.0, first.time - self._origin)
+            first = next(frames)
+            time = self._exact_time(first, boundary)
         second = math.floor(min(time, start))
         self._position = time
         lead = self._silence(time - second, check_rate(first.sample_rate))
@@ -163,6 +164,12 @@ class Track:
         self.container.close()
         self._open()
         return self._decode()
+
+    def _exact_time(self, frame: av.AudioFrame, boundary: float) -> float:
+        """Matroska rounds times to a millisecond, but frames of one size lie on a grid through `boundary`."""
+        time = (frame.time or 0.0) - self._origin
+        off_grid = math.remainder(time - boundary, frame.samples / check_rate(frame.sample_rate))
+        return time - off_grid if abs(off_grid) <= 1.5 * float(self._stream.time_base or 0) else time
 
     def _lay_out(self, frames: Iterator[av.AudioFrame], end: float) -> Iterator[tuple[int, np.ndarray]]:
         timed = self.container.format.name not in _UNTIMED
