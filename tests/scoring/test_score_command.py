@@ -155,6 +155,12 @@ def test_unusable_hypotheses_are_explained(cli, write, reference, rows, message)
     assert message in result.err
 
 
+def test_empty_references_have_no_error_rate(cli, write):
+    result = cli("score", write("r.jsonl", [{"key": "a", "text": "。"}]), write("h.jsonl", ANSWERS))
+    assert result.status == 1
+    assert "Every reference text is empty" in result.err
+
+
 def test_a_reference_alone_is_wrong_usage(cli, reference):
     assert cli("score", reference).status == 2
 

@@ -70,6 +70,8 @@ def _checked_tally(references: Rows, name: str, rows: Rows, official: bool) -> T
         if all(row.failed for row in rows.values()):
             raise DataError(f"Every row of {name} has an error, so there is nothing to score.")
         raise DataError(f"{name} and the reference have neither transcripts nor dialect labels in common.")
+    if not (official or total.labelled or total.tokens):
+        raise DataError(f"Every reference text is empty, so {name} has no error rate.")
     return counted
 
 
