@@ -1,10 +1,14 @@
 import sys
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+import fangyan
+from fangyan.audio.decode import read_samples
 from fangyan.cli.app import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -40,3 +44,37 @@ def cli(monkeypatch, capsys):
         return SimpleNamespace(status=stop.value.code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The bundled synthetic clip."""
+    return Path(fangyan.__file__).parent / "data" / "example.flac"
+
+
+@pytest.fixture(scope="session")
+def speech(example):
+    return read_samples(example)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny("dolphin", causal=True)` is a folder with a small random model in the published layout."""
+
+    @cache
+    def folder(family, **variant):
+        writer = import_module(f"tests.oracles.{family}").write_checkpoint
+        return writer(tmp_path_factory.mktemp(family), **variant)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def whisper():
+    """`whisper("base")` is a recogniser with real weights, downloaded on first use."""
+
+    @cache
+    def recognizer(size, precision="auto"):
+        return fangyan.load(f"whisper-{size}", device="cpu", precision=precision)
+
+    return recognizer

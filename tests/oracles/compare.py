@@ -12,11 +12,12 @@ def our_tokens(engine, clips, **options):
 
 @torch.inference_mode()
 def differences(engine, oracle, samples):
-    """The largest absolute difference in each of the network's outputs."""
-    network = engine.network
-    [result] = engine.decode([samples], Options(words=False, full_window=True))
-    tokens = [*result.opening.prefix, *result.hypothesis.tokens]
-    [states], cache = engine.encode([engine.family.features(samples, full_window=True)])
+    """The largest absolute difference in each of the network's outputs, from the same samples."""
+    family, network = engine.family, engine.network
+    [states], cache = engine.encode([family.features(samples, full_window=True)])
+    [opening] = family.open(network.decoder, cache, None, always_chinese=False)
+    tokens = [*opening.prefix, *our_tokens(engine, [samples], full_window=True)[0]]
+    cache.length = 0
     logits = network.decoder.output(network.decoder(torch.tensor([tokens]), cache))[0]
     pairs = {
         "encoder": (states, oracle.encode(samples)),

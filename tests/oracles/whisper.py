@@ -63,7 +63,7 @@ def write_checkpoint(folder, size="tiny", seed=0, *, bands=80):
         "prev_sot_token_id": special("startofprev"),
         # Both lists hold tokens that the model would say, so ignoring either changes results.
         "begin_suppress_tokens": [tokenizer.encode(" ").ids[0], *spoken[:80:8], eos],
-        "suppress_tokens": [*spoken[100:140], start, *range(special("translate"), special("notimestamps"))],
+        "suppress_tokens": [*spoken[100:140], *range(start, tokenizer.get_vocab_size())],
         **token_ids,
     }
     preprocessor = {

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
 from fangyan.dialects import CHALLENGE_LABELS
-from fangyan.models.family import Family
 from fangyan.recognition.cutting import Stretch
-from fangyan.recognition.engine import Decoded
+from fangyan.recognition.decoded import Decoded
 from fangyan.recognition.options import Options
 from fangyan.results import Segment, Transcript, Word
 from fangyan.search.align import TokenTime
@@ -23,17 +22,16 @@ _TICK = 0.001
 class Draft:
     """The transcript of one clip, while its stretches are still being decoded."""
 
-    def __init__(self, clip: Clip, family: Family, options: Options) -> None:
-        self.clip, self._family, self._options = clip, family, options
+    def __init__(self, clip: Clip, options: Options) -> None:
+        self.clip, self._options = clip, options
         self.error: str | None = None
         self._segments: list[Segment] = []
         self._evidence: Counter[str] = Counter()  # Each label's probability, weighted by samples.
 
     def add(self, stretch: Stretch, decoded: Decoded) -> Segment | None:
         """The stretch's segment, unless nothing was said in it."""
-        pieces = [self._family.vocabulary.spell(token) for token in decoded.hypothesis.tokens]
-        text, words = spell_out(pieces if stretch.is_speech else [], self._options.script)
-        probabilities = dict(decoded.opening.dialect_probabilities or {})
+        text, words = spell_out(decoded.pieces if stretch.is_speech else [], self._options.script)
+        probabilities = dict(decoded.dialect_probabilities or {})
         if self._options.challenge:
             probabilities = {
                 label: value for label, value in probabilities.items() if label in CHALLENGE_LABELS
@@ -53,9 +51,9 @@ class Draft:
             channel=self.clip.channel if mixed or self.clip.channel is not None else stretch.channel,
             text=text,
             dialect=self._label(probabilities),
-            region=decoded.opening.region,
+            region=decoded.region,
             confidence=round(decoded.hypothesis.confidence, 4),
-            words=self._time(words, decoded.times, start, end) if decoded.times else (),
+            words=_time_words(words, decoded.times, start, end) if decoded.times else (),
         )
         self._segments.append(segment)
         return segment
@@ -80,22 +78,21 @@ class Draft:
             return None
         return self._options.dialect or max(probabilities, key=probabilities.__getitem__)
 
-    def _time(
-        self, words: Sequence[SpeltWord], times: Sequence[TokenTime], start: float, end: float
-    ) -> tuple[Word, ...]:
-        def seconds(index: int, place: float) -> float:
-            token = times[index]
-            aligned = (token.start + (place - index) * (token.end - token.start)) * self._family.frame_seconds
-            # Near the start the shift is eased in, since clamping would put several words at zero.
-            return start + max(aligned + self._family.time_shift, aligned / 2)
 
-        starts = [seconds(int(word.first), word.first) for word in words]
-        timed: list[Word] = []
-        for word, begin, following in zip(words, starts, [*starts[1:], end], strict=True):
-            last = math.ceil(word.last) - 1
-            finish = min(max(seconds(last, word.last), begin + _SYLLABLE_SECONDS), following)
-            begin = max(round(begin, 3), timed[-1].end if timed else 0)
-            probabilities = [token.probability for token in times[int(word.first) : last + 1]]
-            confidence = round(sum(probabilities) / len(probabilities), 4)
-            timed.append(Word(word.text, begin, round(max(finish, begin + _TICK), 3), confidence))
-        return tuple(timed)
+def _time_words(
+    words: Sequence[SpeltWord], times: Sequence[TokenTime], start: float, end: float
+) -> tuple[Word, ...]:
+    def seconds(index: int, place: float) -> float:
+        token = times[index]
+        return start + token.start + (place - index) * (token.end - token.start)
+
+    starts = [seconds(int(word.first), word.first) for word in words]
+    timed: list[Word] = []
+    for word, begin, following in zip(words, starts, [*starts[1:], end], strict=True):
+        last = math.ceil(word.last) - 1
+        finish = min(max(seconds(last, word.last), begin + _SYLLABLE_SECONDS), following)
+        begin = max(round(begin, 3), timed[-1].end if timed else 0)
+        probabilities = [token.probability for token in times[int(word.first) : last + 1]]
+        confidence = round(sum(probabilities) / len(probabilities), 4)
+        timed.append(Word(word.text, begin, round(max(finish, begin + _TICK), 3), confidence))
+    return tuple(timed)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -13,7 +14,8 @@ from fangyan.audio.pauses import pause_frames
 from fangyan.models.family import Family, Opening, Samples
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.network import Network
-from fangyan.recognition.options import Options
+from fangyan.recognition.decoded import Decoded
+from fangyan.recognition.options import Options, Search
 from fangyan.runtime.placement import Placement
 from fangyan.search.align import TokenTime, align_attention, align_ctc
 from fangyan.search.beam import attention_beam
@@ -25,21 +27,26 @@ _CTC_BEAM = 10
 
 
 @dataclass(frozen=True)
-class Decoded:
-    opening: Opening
-    hypothesis: Hypothesis
-    times: Sequence[TokenTime] | None  # For each token, if they were asked for.
-
-
-@dataclass(frozen=True)
 class Engine:
     family: Family
     network: Network
     placement: Placement
 
+    @property
+    def dialects(self) -> tuple[str, ...]:
+        return self.family.dialects
+
+    @property
+    def searches(self) -> tuple[str, ...]:
+        return get_args(Search) if self.family.config.ctc else ("attention",)
+
+    @property
+    def max_seconds(self) -> float:
+        return self.family.max_seconds
+
     @torch.inference_mode()
     def decode(self, speech: Sequence[Samples], options: Options) -> list[Decoded]:
-        """A result for each stretch, which must last from 0.1 s to the family's `max_seconds`."""
+        """A stretch on which the decoder gets stuck is decoded again, with repetition forbidden."""
         results = self._decode_all(speech, options, break_loops=False)
         if stuck := [index for index, result in enumerate(results) if result.hypothesis.stuck]:
             again = [speech[index] for index in stuck]
@@ -119,8 +126,6 @@ class Engine:
 
         def align(index: int) -> list[TokenTime]:
             tokens = hypotheses[index].tokens
-            if not tokens:
-                return []
             if ctc:
                 return align_ctc(ctc[index], tokens)
             pauses = pause_frames(speech[index], family.frame_seconds)
@@ -128,9 +133,23 @@ class Engine:
             return align_attention(decoder, alone, prefixes[index], tokens, family.alignment_heads, pauses)
 
         return [
-            Decoded(opening, hypothesis, align(index) if options.words else None)
+            self._result(opening, hypothesis, align(index) if options.words and hypothesis.tokens else None)
             for index, (opening, hypothesis) in enumerate(zip(openings, hypotheses, strict=True))
         ]
+
+    def _result(self, opening: Opening, hypothesis: Hypothesis, times: list[TokenTime] | None) -> Decoded:
+        def seconds(frames: float) -> float:
+            aligned = frames * self.family.frame_seconds
+            # Near the start the shift is eased in, since clamping would put several tokens at zero.
+            return max(aligned + self.family.time_shift, aligned / 2)
+
+        return Decoded(
+            hypothesis,
+            [self.family.vocabulary.spell(token) for token in hypothesis.tokens],
+            times and [TokenTime(seconds(time.start), seconds(time.end), time.probability) for time in times],
+            opening.region,
+            opening.dialect_probabilities,
+        )
 
     def _ctc_log_probs(self, states: Tensor) -> Tensor:
         assert self.network.ctc is not None

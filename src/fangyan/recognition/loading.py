@@ -68,9 +68,11 @@ def example_input(family: Family, placement: Placement, network: Network) -> tup
     """The bundled clip's features and decoder tokens, on which int8 is compared with float32."""
     with as_file(files("fangyan") / "data" / "example.flac") as path:
         samples = read_samples(path)
+    engine, features = Engine(family, network, placement), family.features(samples, full_window=False)
+    [opening] = family.open(network.decoder, engine.encode([features])[1], None, always_chinese=True)
     quickest = Options(search="ctc-greedy" if family.config.ctc else None, beam=1, words=False)
-    [heard] = Engine(family, network, placement).decode([samples], quickest)
+    [heard] = engine.decode([samples], quickest)
     # A model may make nothing of synthetic speech, and the comparison needs tokens that differ.
     size = len(family.vocabulary)
     others = range(size // 2, size, max(1, size // 16))
-    return family.features(samples, False), [*heard.opening.prefix, *heard.hypothesis.tokens[:40], *others]
+    return features, [*opening.prefix, *heard.hypothesis.tokens[:40], *others]

@@ -16,7 +16,7 @@ from fangyan.dialects import CHALLENGE_LABELS, require_label
 from fangyan.errors import AudioError, ModelError, UsageError
 from fangyan.recognition.assembly import Draft
 from fangyan.recognition.cutting import Cutter, Stretch
-from fangyan.recognition.engine import Decoded, Engine
+from fangyan.recognition.decoded import Decoded, SpeechEngine
 from fangyan.recognition.options import Options
 from fangyan.results import Segment, Transcript
 
@@ -29,14 +29,14 @@ _BATCHES_AHEAD = 3  # Read before decoding, so that clips of like length can be 
 class Recognizer:
     """Keyword `options` are the fields of `fangyan.Options`."""
 
-    def __init__(self, name: str, engine: Engine) -> None:
+    def __init__(self, name: str, engine: SpeechEngine) -> None:
         self.name = name
         self.engine = engine
 
     @property
     def dialects(self) -> tuple[str, ...]:
         """The labels that this model can give."""
-        return self.engine.family.dialects
+        return self.engine.dialects
 
     def transcribe(
         self, audio: str | os.PathLike[str] | np.ndarray, sample_rate: int | None = None, **options: Any
@@ -72,8 +72,9 @@ class Recognizer:
         )
 
     def _check(self, options: Options) -> Options:
-        if options.search not in (None, "attention") and not self.engine.family.config.ctc:
-            raise UsageError(f"{self.name} has no CTC head, so its only search is attention.")
+        if options.search not in (None, *self.engine.searches):
+            searches = " or ".join(self.engine.searches)
+            raise UsageError(f"{self.name} has no {options.search} search: use {searches}.")
         if options.dialect is None:
             return options
         label = require_label(options.dialect, self.dialects, self.name)
@@ -82,8 +83,7 @@ class Recognizer:
         return replace(options, dialect=label)
 
     def _begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
-        family = self.engine.family
-        return Draft(clip, family, options), Cutter(blocks, family.max_seconds, options)
+        return Draft(clip, options), Cutter(blocks, self.engine.max_seconds, options)
 
     def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
         for steps in self._windows(jobs):

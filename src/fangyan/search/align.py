@@ -21,7 +21,7 @@ _PAUSE_SCORE = 3.0  # In standard deviations of attention: about what a token sc
 
 @dataclass(frozen=True, slots=True)
 class TokenTime:
-    start: float  # Encoder frames.
+    start: float  # The aligners count in encoder frames.
     end: float
     probability: float
 

@@ -1,0 +1,39 @@
+"""What the pipeline asks of a model, whatever runs it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from fangyan.models.family import Samples
+from fangyan.recognition.options import Options
+from fangyan.runtime.placement import Placement
+from fangyan.search.align import TokenTime
+from fangyan.search.hypothesis import Hypothesis
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The result for one stretch of speech."""
+
+    hypothesis: Hypothesis
+    pieces: Sequence[bytes]  # What each token spells, in UTF-8.
+    times: Sequence[TokenTime] | None = None  # For each token, in seconds from the start of the stretch.
+    region: str | None = None
+    dialect_probabilities: Mapping[str, float] | None = None
+
+
+class SpeechEngine(Protocol):
+    @property
+    def placement(self) -> Placement: ...
+
+    @property
+    def dialects(self) -> tuple[str, ...]: ...
+
+    @property
+    def searches(self) -> tuple[str, ...]: ...
+
+    @property
+    def max_seconds(self) -> float: ...
+
+    def decode(self, speech: Sequence[Samples], options: Options) -> list[Decoded]:
+        """A result for each stretch, which lasts from 0.1 s to `max_seconds`."""
