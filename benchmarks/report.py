@@ -11,7 +11,7 @@ from benchmarks.lineups import Lineup
 from benchmarks.measure import Measurement
 from fangyan.corpus.clip import Clip
 from fangyan.scoring.alignment import count_edits
-from fangyan.text.normalise import tokens
+from fangyan.text.normalise import tokenise
 
 RESAMPLES = 10_000
 MODE_NAMES = {"single": "one at a time", "batch": "batch"}
@@ -60,7 +60,7 @@ def _cost_rows(measurements: Measurements, timed: Measurements) -> Iterator[list
             name,
             *(f"{run.seconds:.2f}" if run and name in timed else "" for run in runs),
             *(f"{run.peak_megabytes:.0f}" if run else "" for run in runs),
-            str(sum(len(tokens(text)) for text in texts)) if name in timed else "",
+            str(sum(map(len, tokenise(texts)))) if name in timed else "",
         ]
 
 
@@ -86,17 +86,18 @@ def _ratios(lineup: Lineup, timed: Measurements) -> Iterator[str]:
 def _accuracy_rows(clips: list[Clip], timed: Measurements) -> Iterator[list[str]]:
     yield ["dialect", "side", "errors", "characters", "CER", "above the first (95%, paired over clips)"]
     runs = {
-        f"{name}, {MODE_NAMES[mode]}": run.texts
+        f"{name}, {MODE_NAMES[mode]}": tokenise(run.texts)
         for name, measurement in timed.items()
         for mode, run in measurement.passes.items()
     }
-    references = {index: found for index, clip in enumerate(clips) if (found := tokens(clip.text or ""))}
+    written = tokenise(clip.text or "" for clip in clips)
+    references = {index: found for index, found in enumerate(written) if found}
     for dialect in dict.fromkeys(clips[index].dialect for index in references):
         chosen = {index: found for index, found in references.items() if clips[index].dialect == dialect}
         lengths = np.array([len(reference) for reference in chosen.values()])
         first = None
         for name, texts in runs.items():
-            errors = count_edits([(found, tokens(texts[index])) for index, found in chosen.items()]).sum(1)
+            errors = count_edits([(found, texts[index]) for index, found in chosen.items()]).sum(1)
             yield [
                 dialect or "unlabelled",
                 name,
