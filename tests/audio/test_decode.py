@@ -99,6 +99,7 @@ def test_a_call_keeps_both_speakers_mixed_or_apart(tmp_path):
     [
         ("a.wav", {}, 0),
         ("a.wav", {"rate": 44100}, 1e-5),
+        ("a.wav", {"rate": 8000, "codec": "adpcm_ima_wav"}, 1e-5),
         ("a.flac", {"rate": 22050}, 1e-5),
         ("a.mp3", {"rate": 44100}, 1e-4),
         ("a.mp3", {"codec_options": {"abr": "1", "b": "24k"}}, 1e-4),

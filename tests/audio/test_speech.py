@@ -20,6 +20,15 @@ TIME = np.arange(10 * SAMPLE_RATE) / SAMPLE_RATE
 NOISE = np.random.default_rng(0).normal(size=len(TIME))
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Threads that wait for each other at every LSTM step crawl on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def segment(samples, max_seconds=30, **options):
     segmenter = SpeechSegmenter(max_seconds, **options)
     return segmenter.push(samples) + segmenter.finish()

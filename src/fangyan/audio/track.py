@@ -92,6 +92,12 @@ class Track:
     def _container_start(self) -> float:
         return (self.container.start_time or 0) / av.time_base
 
+    @property
+    def _seeks_exactly(self) -> bool:
+        # In a compressed WAV, FFmpeg guesses the time from the byte rate.
+        guessed = self.container.format.name == "wav" and not str(self._stream.name).startswith("pcm_")
+        return self._file.seekable() and not guessed
+
     def read(self, start: float, end: float) -> tuple[int, Iterator[tuple[int, np.ndarray]]]:
         """A whole second at or before `start`, and (rate, samples) pieces from there to just past `end`.
 
@@ -104,7 +110,7 @@ class Track:
         late = (first.time or 0.0) - self._container_start
         time = late if _JITTER < late < _LONGEST_GAP else 0.0
         self._origin = (first.time or 0.0) - time
-        if start > time + 4 * _WARM_UP and first.time is not None and self._file.seekable():
+        if start > time + 4 * _WARM_UP and first.time is not None and self._seeks_exactly:
             boundary = time + first.samples / check_rate(first.sample_rate)
             frames = self._seek(start)
             first = next(frames)
