@@ -7,12 +7,14 @@ import typer
 from fangyan.cli import data
 from fangyan.cli.models import models
 from fangyan.cli.score import score
+from fangyan.cli.train import train
 from fangyan.cli.transcribe import transcribe
 from fangyan.errors import FangyanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(transcribe)
 app.command()(score)
+app.command()(train)
 app.add_typer(data.app, name="data")
 app.command()(models)
 

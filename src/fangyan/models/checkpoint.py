@@ -12,10 +12,12 @@ from fangyan.errors import ModelError
 from fangyan.models.dolphin import open_dolphin
 from fangyan.models.family import Checkpoint
 from fangyan.models.firered import open_firered
+from fangyan.models.stored import DESCRIPTION, open_stored
 from fangyan.models.whisper import open_whisper
 
 # The file by which a layout is known.
 _OPENERS: dict[str, Callable[[Path], Checkpoint]] = {
+    DESCRIPTION: open_stored,
     "train.yaml": open_dolphin,
     "model.pth.tar": open_firered,
     "config.json": open_whisper,
@@ -27,10 +29,12 @@ def open_checkpoint(folder: Path) -> Checkpoint:
         if (folder / marker).is_file():
             with _explained(folder):
                 checkpoint = opener(folder)
+                for path in checkpoint.files:
+                    path.stat()
             return replace(checkpoint, read=_explained(folder)(checkpoint.read))
     raise ModelError(
-        f"{folder} holds no model: expected train.yaml (Dolphin), model.pth.tar (FireRed) "
-        "or config.json (Whisper)."
+        f"{folder} holds no model: expected {DESCRIPTION} (trained by fangyan), train.yaml (Dolphin), "
+        "model.pth.tar (FireRed) or config.json (Whisper)."
     )
 
 

@@ -1,5 +1,6 @@
 """Dolphin-CN-Dialect: its files, its prefix, and the dialects that its region tokens stand for."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,14 +40,19 @@ REGIONS = {region: label for label, regions in _REGIONS_OF_LABEL.items() for reg
     region: region.lower() for region in _NAMESAKES.split()
 }
 
+NO_REGION = "<CN>"  # Fills the region's place in a model that was trained without labels.
+
 
 class Dolphin(Family):
     name = "dolphin"
     default_search = "rescore"
 
-    def __init__(self, config: NetworkConfig, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, config: NetworkConfig, vocabulary: Vocabulary, regions: Mapping[str, str] = REGIONS
+    ) -> None:
+        """`regions` gives the label for each region token, by its name without the brackets."""
         self.config, self.vocabulary = config, vocabulary
-        self.regions = {name: label for name, label in REGIONS.items() if f"<{name}>" in vocabulary.ids}
+        self.regions = {name: label for name, label in regions.items() if f"<{name}>" in vocabulary.ids}
         self.dialects = tuple(sorted(set(self.regions.values())))
         self._region_tokens = [vocabulary.id(f"<{name}>") for name in self.regions]
         self._start, self._chinese, self._english, end, *self._task = map(
@@ -61,6 +67,9 @@ class Dolphin(Family):
     def open(
         self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
     ) -> list[Opening]:
+        if not self.regions:
+            prefix = (self._start, self._chinese, self.vocabulary.id(NO_REGION), *self._task)
+            return [Opening(prefix)] * len(cache.memory_lengths)
         # One pass gives the language, and the region under either language.
         branches = [[self._start, self._chinese], [self._start, self._english]]
         hidden, _, _ = feed_trees(decoder, cache, [branches] * len(cache.memory_lengths))

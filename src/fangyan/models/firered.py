@@ -23,13 +23,13 @@ class FireRed(Family):
 
     def __init__(self, config: NetworkConfig, vocabulary: Vocabulary) -> None:
         self.config, self.vocabulary = config, vocabulary
-        self._start, end = vocabulary.id("<sos>"), vocabulary.id("<eos>")
+        self.start, end = vocabulary.id("<sos>"), vocabulary.id("<eos>")
         # <blank> and <sil> stay possible: the decoder writes them for silence, and they spell nothing.
         suppressed = tuple(vocabulary.ids[name] for name in ("<unk>", "<pad>") if name in vocabulary.ids)
         self.rules = BeamRules(
             width=3,
             end=end,
-            suppressed=(*suppressed, self._start),
+            suppressed=(*suppressed, self.start),
             temperature=1.25,
             length_divisor=lambda length: ((6 + length) / 6) ** 0.6,
         )
@@ -38,7 +38,7 @@ class FireRed(Family):
     def open(
         self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
     ) -> list[Opening]:
-        return [Opening((self._start,))] * len(cache.memory_lengths)
+        return [Opening((self.start,))] * len(cache.memory_lengths)
 
 
 _PROJECTIONS = ("w_qs", "w_ks", "w_vs", "fc")

@@ -56,14 +56,17 @@ class Weights:
         self.tensors.setdefault(f"{module}.bias", torch.zeros(len(self[f"{module}.weight"])))
 
     def rename(
-        self, config: NetworkConfig, names: NameTable, unused: Iterable[str] = ()
+        self, config: NetworkConfig, names: NameTable | None, unused: Iterable[str] = ()
     ) -> dict[str, Tensor]:
-        """The network's state. A missing, misshapen or unknown tensor is an error, bar `unused` prefixes."""
+        """The network's state. A missing, misshapen or unknown tensor is an error, bar `unused` prefixes.
+
+        Without `names`, the tensors already have the network's own.
+        """
         with torch.device("meta"):
             wanted = Network(config).state_dict()
         state, taken = {}, set()
         for name, model in wanted.items():
-            keys = _sources(name, names)
+            keys = [name] if names is None else _sources(name, names)
             parts = [self._fit(key, (len(model) // len(keys), *model.shape[1:])) for key in keys]
             state[name] = parts[0] if len(parts) == 1 else torch.cat(parts)
             taken.update(keys)

@@ -21,7 +21,7 @@ from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
 from fangyan.search.beam import BeamRules
-from fangyan.text.vocabulary import ByteVocabulary, read_tokenizer
+from fangyan.text.vocabulary import ByteVocabulary
 
 _PREFIX = ("<|startoftranscript|>", "<|zh|>", "<|transcribe|>", "<|notimestamps|>")
 # Seconds of silence after the speech, for the weights that were measured to lose nothing by a short window.
@@ -43,7 +43,7 @@ class Whisper(Family):
 
     def __init__(self, config: NetworkConfig, vocabulary: ByteVocabulary, settings: WhisperSettings) -> None:
         self.config, self.vocabulary, self.settings = config, vocabulary, settings
-        self._prefix = tuple(map(vocabulary.id, _PREFIX))
+        self.prefix = tuple(map(vocabulary.id, _PREFIX))
         end = vocabulary.id(vocabulary.END)
         self.rules = BeamRules(
             width=5,
@@ -69,14 +69,14 @@ class Whisper(Family):
 
     def token_limit(self, frames: int, seconds: float) -> int:
         return min(
-            self.config.decoder.positions - len(self._prefix), math.ceil(_TOKENS_PER_SECOND * (seconds + 1))
+            self.config.decoder.positions - len(self.prefix), math.ceil(_TOKENS_PER_SECOND * (seconds + 1))
         )
 
     def open(
         self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
     ) -> list[Opening]:
         # Left to choose, Whisper takes many dialects for other languages.
-        return [Opening(self._prefix)] * len(cache.memory_lengths)
+        return [Opening(self.prefix)] * len(cache.memory_lengths)
 
 
 _PROJECTIONS = ("q_proj", "k_proj", "v_proj", "out_proj")
@@ -115,7 +115,7 @@ def open_whisper(folder: Path) -> Checkpoint:
         generation.get("alignment_heads") or (),
         _MEASURED_PADDING.get(file_digest(path)),
     )
-    vocabulary = ByteVocabulary(read_tokenizer(folder / "tokenizer.json", config.decoder.vocabulary))
+    vocabulary = ByteVocabulary(folder / "tokenizer.json", config.decoder.vocabulary)
 
     def read() -> dict[str, Tensor]:
         weights = Weights(path, load_file(path))

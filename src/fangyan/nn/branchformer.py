@@ -12,7 +12,7 @@ from fangyan.nn.layers import (
     FeedForward,
     PositionAttention,
     Subsampling,
-    key_mask,
+    chunk_mask,
     sinusoids,
     valid_frames,
     zero_padding,
@@ -55,9 +55,9 @@ class BranchformerBlock(nn.Module):
         self.after = FeedForward(width, config.hidden, "swish", eps)
         self.norm = nn.LayerNorm(width, eps)
 
-    def forward(self, x: Tensor, positions: Tensor, valid: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, positions: Tensor, valid: Tensor | None, mask: Tensor | None) -> Tensor:
         x = x.add(self.before(x), alpha=0.5)
-        branches = torch.cat([self.attention(x, positions, key_mask(valid)), self.local(x, valid)], dim=-1)
+        branches = torch.cat([self.attention(x, positions, mask), self.local(x, valid)], dim=-1)
         mixed = self.merge_conv(self.merge_conv.pad(zero_padding(branches, valid), self.causal))
         x = x + self.merge(branches + mixed)
         return self.norm(x.add(self.after(x), alpha=0.5))
@@ -70,13 +70,16 @@ class BranchformerEncoder(nn.Module):
         self.blocks = nn.ModuleList(BranchformerBlock(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width, config.norm_eps)
 
-    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor, lengths: Tensor, chunk: int | None = None) -> tuple[Tensor, Tensor]:
+        """With `chunk`, attention sees no further than the end of each chunk of that many output frames."""
         x, lengths = self.stem(features, lengths)
         _, frames, width = x.shape
         # Absolute positions, although the makers' configuration calls them relative.
-        positions = sinusoids(torch.arange(frames, device=x.device)[None], width).to(x.dtype)
+        times = torch.arange(frames, device=x.device)
+        positions = sinusoids(times[None], width).to(x.dtype)
         valid = valid_frames(lengths, frames)
+        mask = chunk_mask(valid, times, chunk)
         x = x * math.sqrt(width)
         for block in self.blocks:
-            x = block(x, positions, valid)
+            x = block(x, positions, valid, mask)
         return self.norm(x), lengths

@@ -31,6 +31,15 @@ def key_mask(valid: Tensor | None) -> Tensor | None:
     return None if valid is None else valid[:, None, None]
 
 
+def chunk_mask(valid: Tensor | None, frames: Tensor, chunk: int | None) -> Tensor | None:
+    """The key mask under which each of `frames` hears its own chunk and those before it."""
+    mask = key_mask(valid)
+    if chunk is None:
+        return mask
+    heard = frames[None] // chunk <= frames[:, None] // chunk
+    return heard if mask is None else heard & mask
+
+
 def split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
     """(batch, time, parts * width) to (parts, batch, heads, time, head width)."""
     return x.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)

@@ -14,7 +14,7 @@ _CHARACTERS = (
     "\ue000-\uf8ff"  # Private use, where dialect corpora keep characters that Unicode lacks.
 )
 _CHARACTER_RUN = re.compile(f"([{_CHARACTERS}]+)")
-_TAG = re.compile(r"<[a-z_/|*+-][a-z0-9_/|*+-]*>|\[[a-z_*+-]+\]")
+TAG = re.compile(r"<[a-z_/|*+-][a-z0-9_/|*+-]*>|\[[a-z_*+-]+\]")
 _JOINER = re.compile(r"['’‐-](?<=[^\W\d].)(?=[^\W\d])")
 # Letters and digits, with tone marks that have no composed form and with decimal points.
 _WORD = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f]|(?<=\d)\.(?=\d))*")
@@ -40,7 +40,7 @@ def _bare(text: str) -> str:
     text = unicodedata.normalize("NFKC", text)
     if _CHARACTER_RUN.fullmatch(text):
         return text
-    parts = _CHARACTER_RUN.split(_TAG.sub(" ", text.lower()))
+    parts = _CHARACTER_RUN.split(TAG.sub(" ", text.lower()))
     parts[::2] = [part and " ".join(_WORD.findall(_JOINER.sub("", part))) for part in parts[::2]]
     return "".join(parts)
 

@@ -1,14 +1,15 @@
-"""What each token id spells."""
+"""What each token id spells, and which tokens spell a text."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fangyan.errors import ModelError
+from fangyan.text.encoding import WORD_START, PieceEncoder
 
-WORD_START = "\u2581"
 _SPECIAL = re.compile(r"<[^<>]+>")
 
 
@@ -38,6 +39,21 @@ class Vocabulary:
         name = self.names[token]
         return b"" if _SPECIAL.fullmatch(name) else name.replace(WORD_START, " ").encode()
 
+    def missing(self, texts: Iterable[str]) -> list[str]:
+        """The characters that would have to be added to spell the texts."""
+        return self._pieces.missing(texts)
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens that spell the text. There is no unknown token: a missing character is an error."""
+        try:
+            return self._pieces.encode(text)
+        except KeyError as error:
+            raise ModelError(f"The model's vocabulary lacks {error}.") from None
+
+    @cached_property
+    def _pieces(self) -> PieceEncoder:
+        return PieceEncoder({name: token for name, token in self.ids.items() if not _SPECIAL.fullmatch(name)})
+
 
 def _byte_alphabet() -> dict[int, int]:
     """Byte-level BPE writes printable bytes as themselves, and the others from U+0100 upward."""
@@ -50,6 +66,24 @@ class ByteVocabulary(Vocabulary):
 
     END = "<|endoftext|>"
     _ALPHABET = _byte_alphabet()
+
+    def __init__(self, path: Path, size: int) -> None:
+        """`path` is a tokenizer.json, and `size` the number of rows in the model's table."""
+        super().__init__(read_tokenizer(path, size))
+        self.path = path
+
+    def missing(self, texts: Iterable[str]) -> list[str]:
+        return []
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        # Without its added tokens, text that looks like one of them stays text.
+        return Tokenizer.from_str(json.dumps(json.loads(self.path.read_bytes()) | {"added_tokens": []}))
 
     def specials(self) -> list[int]:
         return list(range(self.id(self.END), len(self)))

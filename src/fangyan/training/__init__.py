@@ -1,0 +1,1 @@
+"""Training and adapting recognisers from a recipe."""
