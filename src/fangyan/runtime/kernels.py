@@ -12,7 +12,15 @@ from torch import Tensor
 Product = Callable[[Tensor, Tensor], Tensor]
 
 _ZERO = 128  # Both libraries want unsigned activations.
-_ZERO_AND_ROUNDING = torch.tensor(_ZERO + 0.5)
+
+
+@cache
+def _rounding_row(width: int) -> Tensor:
+    """Added to a float32, this leaves it rounded, plus the zero point, in its lowest byte.
+
+    That is six times faster than rounding and casting. It is a row since torch vectorises one scalar at most.
+    """
+    return torch.full((width,), 1.5 * 2**23 + _ZERO)
 
 
 @dataclass(frozen=True)
@@ -24,10 +32,11 @@ class Kernel:
 def _pack_onednn(weight: Tensor, scale: Tensor) -> Product:
     packed = torch.ops.onednn.qlinear_prepack(weight, None)
     offsets = torch.zeros(1, dtype=torch.long)
+    rounding = _rounding_row(weight.shape[1])
     multiply = torch.ops.onednn.qlinear_pointwise.default
 
     def product(rows: Tensor, steps: Tensor) -> Tensor:
-        levels = torch.addcdiv(_ZERO_AND_ROUNDING, rows, steps).to(torch.uint8)
+        levels = torch.addcdiv(rounding, rows, steps).view(torch.int32).to(torch.uint8)
         return multiply(
             levels, 1.0, _ZERO, packed, scale, offsets, None, 1.0, 0, torch.float32, "none", [], ""
         )

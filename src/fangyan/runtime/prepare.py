@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -27,6 +28,7 @@ _LEAST_INPUTS = 64  # A narrower product gains nothing from int8.
 
 # Gives the features and decoder tokens on which to see which layers int8 would harm.
 Example = Callable[[Network], tuple[Tensor, list[int]]]
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def int8_network(
@@ -36,21 +38,57 @@ def int8_network(
     example: Example,
     kernel: Kernel,
 ) -> Network:
-    """The int8 network for the weights that `identity` names, prepared now unless it is cached."""
-    key = hashlib.sha256(f"{FORMAT} {kernel.weight_limit} {config} {identity}".encode()).hexdigest()
+    """The int8 form of one of our own networks."""
+
+    def empty() -> Network:
+        with torch.device("meta"):
+            return Network(config)
+
+    measure = partial(layer_errors, example=example, kernel=kernel)
+    return int8_module(f"{config} {identity}", empty, load_float, measure, kernel)
+
+
+def int8_module(
+    identity: str,
+    empty: Callable[[], Module],
+    load_float: Callable[[], Module],
+    measure: Callable[[Module], Mapping[str, float]],
+    kernel: Kernel,
+) -> Module:
+    """The int8 form of the weights that `identity` names, prepared now unless it is cached.
+
+    `empty` builds the module with its state on the meta device, and `measure` gives its `module_errors`.
+    """
+    key = hashlib.sha256(f"{FORMAT} {kernel.weight_limit} {identity}".encode()).hexdigest()
     path = cache_folder() / "int8" / f"{key}.safetensors"
     # Whatever is wrong with a cached file, it can be made again.
     with suppress(OSError, SafetensorError, KeyError):
-        return _read(config, path, kernel)
-    state = _prepare(load_float(), example, kernel)
-    with suppress(OSError, SafetensorError), staged(path) as temporary:
-        save_file(state, temporary)
-    return _assemble(config, state, state.__getitem__, kernel)
+        return _read(empty, path, kernel)
+    state = _prepare(load_float(), measure, kernel)
+    with suppress(OSError, SafetensorError):
+        with staged(path) as temporary:
+            save_file(state, temporary)
+        # Rounding can depend on where a tensor lies in memory, and the first run must equal later ones.
+        return _read(empty, path, kernel)
+    return _assemble(empty(), state, state.__getitem__, kernel)
 
 
 def layer_errors(network: Network, example: Example, kernel: Kernel) -> dict[str, float]:
-    """For each linear layer, how far int8 lands from float32 on the same input."""
+    """The `module_errors` of one of our own networks."""
     features, tokens = example(network)
+
+    def run() -> None:
+        encoded, lengths = network.encoder(features[None], torch.tensor([len(features)]))
+        cache = DecoderCache([network.decoder.remember(encoded, lengths)])
+        network.decoder.output(network.decoder(torch.tensor([tokens]), cache))
+        if network.ctc is not None:
+            network.ctc(encoded)
+
+    return module_errors(network, run, kernel)
+
+
+def module_errors(network: nn.Module, run: Callable[[], object], kernel: Kernel) -> dict[str, float]:
+    """For each linear layer, how far int8 lands from float32 on the inputs that `run` brings it."""
     errors: dict[str, list[Tensor]] = defaultdict(list)
     twins: dict[str, Int8Linear] = {}  # The latest only: a convolution calls its layer many times in a row.
 
@@ -69,47 +107,47 @@ def layer_errors(network: Network, example: Example, kernel: Kernel) -> dict[str
         if isinstance(layer, nn.Linear) and layer.in_features >= _LEAST_INPUTS
     ]
     with torch.inference_mode():
-        encoded, lengths = network.encoder(features[None], torch.tensor([len(features)]))
-        cache = DecoderCache([network.decoder.remember(encoded, lengths)])
-        network.decoder.output(network.decoder(torch.tensor([tokens]), cache))
-        if network.ctc is not None:
-            network.ctc(encoded)
+        run()
     for hook in hooks:
         hook.remove()
     return {name: float(torch.cat(rows).quantile(0.75)) for name, rows in errors.items()}
 
 
-def _lower(network: Network) -> Network:
+def _lower(network: Module) -> Module:
     for name, module in list(network.named_modules()):
         if isinstance(module, nn.Conv2d) and module.weight[0].numel() >= _LEAST_INPUTS:
-            network.set_submodule(name, PatchConv(module))
+            lowered: nn.Module = PatchConv(module)
+            if sides := int(module.padding[1]):  # PatchConv pads the first axis only.
+                lowered = nn.Sequential(nn.ZeroPad2d((sides, sides, 0, 0)), lowered)
+            network.set_submodule(name, lowered)
     return network
 
 
-def _prepare(network: Network, example: Example, kernel: Kernel) -> dict[str, Tensor]:
+def _prepare(
+    network: Module, measure: Callable[[Module], Mapping[str, float]], kernel: Kernel
+) -> dict[str, Tensor]:
     state = dict(_lower(network).state_dict())
-    for name, error in layer_errors(network, example, kernel).items():
+    for name, error in measure(network).items():
         if error <= MAX_ERROR:
             state[f"{name}.weight"], state[f"{name}.scale"] = quantise(state[f"{name}.weight"], kernel)
     return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in state.items()}
 
 
-def _read(config: NetworkConfig, path: Path, kernel: Kernel) -> Network:
+def _read(empty: Callable[[], Module], path: Path, kernel: Kernel) -> Module:
     # Mapped tensors cost memory only where they are touched, which suits embedding tables. int8 weights are
     # read instead: they are repacked, and their mapped pages would stay resident beside the packed copy.
     with safe_open(path, "pt", backend="pread") as file:
-        return _assemble(config, load_file(path), file.get_tensor, kernel)
+        return _assemble(empty(), load_file(path), file.get_tensor, kernel)
 
 
 def _assemble(
-    config: NetworkConfig, state: Mapping[str, Tensor], read: Callable[[str], Tensor], kernel: Kernel
-) -> Network:
+    network: Module, state: Mapping[str, Tensor], read: Callable[[str], Tensor], kernel: Kernel
+) -> Module:
     def pack(name: str) -> Int8Linear:
         bias = read(f"{name}.bias") if f"{name}.bias" in state else None
         return Int8Linear(kernel, read(f"{name}.weight"), read(f"{name}.scale"), bias)
 
-    with torch.device("meta"):
-        network = _lower(Network(config))
+    _lower(network)
     names = [key.removesuffix(".scale") for key in state if key.endswith(".scale")]
     with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
         for name, layer in zip(names, pool.map(pack, names), strict=True):

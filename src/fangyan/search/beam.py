@@ -64,12 +64,14 @@ class _Beam:
         self.result = self._conclude(previous[0])
 
     def _conclude(self, last_leader: Hypothesis) -> Hypothesis | None:
-        best = max(self.ended[: self.rules.width], key=self._rank, default=None)
-        if not self.live or len(self.ended) >= self.rules.width:
+        best = max(self.ended, key=self._rank, default=None)
+        if not self.live:
             return best or Hypothesis(last_leader.tokens, last_leader.score, stuck=True)
         leader = self.live[0]
-        # Without a length divisor scores only fall, so a hypothesis that ended in the lead has won.
-        if best and self.rules.length_divisor is None and best.score >= leader.score:
+        # Without a length divisor scores only fall, so an ending in the lead has won. With one, the search
+        # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
+        enough = self.rules.length_divisor is None or len(self.ended) >= self.rules.width
+        if best and enough and best.score >= leader.score:
             return best
         if len(leader.tokens) < self.limit and not is_looping(leader.tokens):
             return None

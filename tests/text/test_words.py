@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fangyan.text.vocabulary import Vocabulary
+from fangyan.text.words import spell_out
+
+
+def spell(names, script="simplified"):
+    vocabulary = Vocabulary(names)
+    return spell_out([vocabulary.spell(token) for token in range(len(names))], script)
+
+
+def test_t3_latin_words_keep_their_spaces_and_lose_the_mark():
+    text, words = spell(["我", "用", "▁i", "phone", "▁pro", "<sil>", "打", "▁call"])
+    assert text == "我用iphone pro打call"
+    assert [word.text for word in words] == ["我", "用", "iphone", "pro", "打", "call"]
+    assert (words[2].first, words[2].last) == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [("simplified", "我们头发很长"), ("traditional", "我們頭髮很長"), ("as-written", "我們头发很長")],
+)
+def test_t6_one_script_throughout(script, expected):
+    text, words = spell(list("我們头发很長"), script)
+    assert text == "".join(word.text for word in words) == expected
+
+
+def test_punctuation_stays_with_its_word():
+    _, words = spell_out(["他说：“涨了3.5%，don't go。”".encode()], "as-written")
+    assert [word.text for word in words] == ["他", "说：", "“涨", "了", "3.5%，", "don't", "go。”"]
+
+
+def test_punctuation_alone_is_no_text():
+    assert spell_out([b"..."], "simplified") == ("", [])
+
+
+@given(st.text("解放碑𠮷 ab，", min_size=1), st.data())
+def test_characters_survive_any_cut_into_byte_tokens(text, data):
+    encoded = ("好" + text).encode()
+    cuts = sorted(data.draw(st.sets(st.integers(1, len(encoded) - 1))))
+    pieces = [encoded[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    spelt, words = spell_out(pieces, "as-written")
+    assert spelt.replace(" ", "") == "好" + text.replace(" ", "")
+    edges = [edge for word in words for edge in (word.first, word.last)]
+    assert edges == sorted(edges) and edges[-1] <= len(pieces)
+    assert all(word.last > word.first for word in words)
