@@ -43,4 +43,4 @@ def choose_placement(device: str, precision: str) -> Placement:
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands each
     # activation back to the system, and faulting the pages in again takes a tenth of the time.
     torch.empty(31 << 20, dtype=torch.uint8)
-    return Placement(torch.device("cpu"), precision, pads=False, batch_clips=12, batch_frames=10_000)
+    return Placement(torch.device("cpu"), precision, pads=False, batch_clips=8, batch_frames=9000)
