@@ -191,3 +191,17 @@ def test_reading_json_lines_loads_no_heavy_library(write):
         "print(sorted({'torch', 'numpy', 'av', 'pympi', 'praatio'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("会议 一\t你好\n会议 二\t\n", {"会议 一": "你好", "会议 二": ""}),
+        ("a 你好\t吗\nb 再见\n", {"a": "你好\t吗", "b": "再见"}),
+        ("a 你好\t\nb 再见\t\n", {"a": "你好", "b": "再见"}),
+    ],
+)
+def test_keys_may_hold_spaces_in_a_file_of_tabs(tmp_path, text, expected):
+    (tmp_path / "hypotheses.txt").write_text(text, encoding="utf-8")
+    clips = read_manifest(tmp_path / "hypotheses.txt", audio=False)
+    assert {clip.key: clip.text for clip in clips} == expected

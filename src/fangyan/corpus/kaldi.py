@@ -27,13 +27,13 @@ def is_kaldi_folder(folder: Path, audio: bool) -> bool:
 
 def list_rows(path: Path, text: str) -> Iterator[Row]:
     """A lone file: `key path` lines, bare paths, or `key text` lines."""
-    lines = list(numbered_lines(text))
+    lines, separator = list(numbered_lines(text)), _separator(text)
     field = _FIELD_OF_FILE.get(path.name)
     if field is None:
         lists_audio = ".scp" in path.name.lower() or all(is_media(line) for _, line in lines)
         field = "wav" if lists_audio else "text"
     for number, line in lines:
-        key, value = _key_and_value(line)
+        key, value = _key_and_value(line, separator)
         if field == "wav" and is_media(line) and (not value or "/" in key or (path.parent / line).is_file()):
             yield Row(path, number, {"wav": line})
         else:
@@ -90,14 +90,24 @@ def _utterances(folder: Path, encoding: str) -> dict[str, Row]:
 
 def _read_table(path: Path, field: str, encoding: str) -> dict[str, Row]:
     table: dict[str, Row] = {}
-    for number, line in numbered_lines(read_text(path, encoding)):
-        key, value = _key_and_value(line)
+    text = read_text(path, encoding)
+    separator = _separator(text)
+    for number, line in numbered_lines(text):
+        key, value = _key_and_value(line, separator)
         if key in table:
             raise DataError(f"{place(path, number)}: the key '{key}' repeats line {table[key].line}.")
         table[key] = Row(path, number, {"key": key, field: value})
     return table
 
 
-def _key_and_value(line: str) -> tuple[str, str]:
-    key, *value = line.split(maxsplit=1)
-    return key, "".join(value)
+def _separator(text: str) -> str | None:
+    """A tab if every line has one, since keys made from file names can hold spaces; else any white space."""
+    lines = [line.lstrip() for line in text.split("\n") if line.strip()]
+    # Tabs at the ends of lines alone are a spreadsheet's empty columns.
+    is_tabbed = all("\t" in line for line in lines) and any("\t" in line.rstrip() for line in lines)
+    return "\t" if is_tabbed else None
+
+
+def _key_and_value(line: str, separator: str | None) -> tuple[str, str]:
+    key, *value = line.split(separator, maxsplit=1)
+    return key.strip(), "".join(value).strip()

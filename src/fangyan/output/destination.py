@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from fangyan.corpus.clip import Clip
+from fangyan.corpus.manifest import list_files
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.files import check_output
@@ -20,8 +21,6 @@ Format = Literal["text", "jsonl", "srt", "vtt", "challenge"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".json": "jsonl", ".srt": "srt", ".vtt": "vtt"}
 _CHALLENGE_TEXTS = "asr.jsonl"
 _CHALLENGE_DIALECTS = "lid.jsonl"
-# When a corpus folder is the input, so are the lists that describe it.
-_CORPUS_LISTS = ("wav.scp", "text", "segments", "utt2*", "manifest.jsonl", "data.list", "**/data.jsonl")
 
 
 def infer_format(output: Path | None) -> Format:
@@ -100,7 +99,9 @@ class Destination:
         """An index, since comparing every output with every input would take the square of their number."""
         sources = {*self._inputs, *(clip.audio for clip in self._clips if clip.audio)}
         for folder in filter(Path.is_dir, self._inputs):
-            sources.update(file for pattern in _CORPUS_LISTS for file in folder.glob(pattern))
+            # The lists that describe a corpus folder are inputs too, but an earlier submission in it is not.
+            submission = (_CHALLENGE_TEXTS, _CHALLENGE_DIALECTS)
+            sources.update(file for file in list_files(folder) if file.name not in submission)
         return {_identity(source): source for source in sources if os.access(source, os.F_OK)}
 
 
