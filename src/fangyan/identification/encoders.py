@@ -1,0 +1,129 @@
+"""Listening to the inner layers of a model's encoder, of whatever family."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fangyan.audio.pauses import pause_frames
+from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.digests import file_digest
+from fangyan.models.family import Samples
+from fangyan.qwen.detect import holds_qwen, require_transformers
+from fangyan.recognition.decoded import SpeechEngine
+from fangyan.recognition.engine import Engine
+
+# For each layer, counted from 1, the steps (time, width) of one stretch: normalised, and without pauses.
+Heard = dict[int, Tensor]
+
+STEP_SECONDS = 0.08
+
+
+class Encoder(ABC):
+    blocks: nn.ModuleList
+    frame_seconds: float
+
+    @abstractmethod
+    def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
+        """Encode each batch inside `tap`."""
+
+    def rows(self, output: Tensor, speech: Sequence[Samples]) -> Iterable[Tensor]:
+        """A block's output for a batch, stretch by stretch."""
+        return output
+
+    def hear(self, speech: Sequence[Samples], layers: Collection[int]) -> list[Heard]:
+        """No layer above the highest of `layers` is run."""
+        tap = Tap(self, speech, layers, stop=True)
+        self.run(speech, tap)
+        return tap.heard
+
+    def serves(self, speech: Sequence[Samples], full_window: bool) -> bool:
+        """Whether transcribing with this setting shows the encoder what `hear` would."""
+        return True
+
+
+class NetworkEncoder(Encoder):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.blocks, self.frame_seconds = engine.network.encoder.blocks, engine.family.frame_seconds
+
+    def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
+        features = [self._engine.family.features(samples, full_window=False) for samples in speech]
+        for batch in self._engine.batches([len(each) for each in features]):
+            with tap(batch):
+                self._engine.encode([features[index] for index in batch])
+
+    def serves(self, speech: Sequence[Samples], full_window: bool) -> bool:
+        features = partial(self._engine.family.features, min(speech, key=len))
+        return not full_window or len(features(True)) == len(features(False))
+
+
+def encoder_of(engine: SpeechEngine) -> Encoder:
+    if isinstance(engine, Engine):
+        return NetworkEncoder(engine)
+    from fangyan.identification.qwen import QwenEncoder
+
+    return QwenEncoder(engine)
+
+
+def weights_digest(folder: Path) -> str:
+    """Names a model wherever it lies. Settings files are left out, since hubs differ in them."""
+    if holds_qwen(folder):
+        require_transformers()
+        from fangyan.qwen.checkpoint import QwenCheckpoint
+
+        files = QwenCheckpoint(folder).files
+    else:
+        files = open_checkpoint(folder).files
+    digests = [file_digest(path) for path in files if path.suffix not in (".json", ".yaml")]
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()
+
+
+class _Enough(Exception):
+    """Leaves an encoder once the last wanted layer has run."""
+
+
+class Tap:
+    """Entered around each encoder pass, with the indices in `speech` of the stretches that it takes."""
+
+    def __init__(
+        self, encoder: Encoder, speech: Sequence[Samples], layers: Collection[int], stop: bool = False
+    ) -> None:
+        self._encoder, self._speech, self._layers = encoder, speech, layers
+        self._last = max(layers) if stop else None
+        self.heard: list[Heard] = [{} for _ in speech]
+
+    @contextmanager
+    def __call__(self, indices: Sequence[int]) -> Iterator[None]:
+        speech = [self._speech[index] for index in indices]
+        pauses = [torch.from_numpy(pause_frames(each, self._encoder.frame_seconds)) for each in speech]
+        done = dict.fromkeys(self._layers, 0)  # A pass may take its stretches together or one by one.
+
+        def listen(layer: int, _: nn.Module, inputs: object, output: Tensor) -> None:
+            for frames in self._encoder.rows(output, speech[done[layer] :]):
+                self.heard[indices[done[layer]]][layer] = self._steps(frames, pauses[done[layer]])
+                done[layer] += 1
+            if layer == self._last:
+                raise _Enough
+
+        with ExitStack() as hooks, suppress(_Enough):
+            for layer in self._layers:
+                block = self._encoder.blocks[layer - 1]
+                hooks.enter_context(block.register_forward_hook(partial(listen, layer)))
+            yield
+
+    def _steps(self, frames: Tensor, pauses: Tensor) -> Tensor:
+        # Convolutions use up the last frames, and what a padded batch holds in their place is not speech.
+        count = max(1, len(pauses) - 2)
+        frames, pauses = frames[:count], pauses[:count]
+        spoken = frames if pauses.all() else frames[~pauses.to(frames.device)]
+        # A few frames have huge activations, which would otherwise decide every mean.
+        spoken = F.layer_norm(spoken.float(), spoken.shape[-1:])
+        size = min(len(spoken), max(1, round(STEP_SECONDS / self._encoder.frame_seconds)))
+        return spoken[: len(spoken) // size * size].unflatten(0, (-1, size)).mean(1)
