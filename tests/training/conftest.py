@@ -32,7 +32,7 @@ def fluent(tmp_path_factory, tones):
         folder,
         toy.write_set(folder, "many", 300),
         data={"validation": tones.dev},
-        steps=260,
+        steps=200,
         batch={"clips": 12},
         optimizer={"rate": 1e-2},
         streaming={"max_chunk": 8, "truncate_seconds": 0.1},

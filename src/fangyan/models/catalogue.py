@@ -7,7 +7,7 @@ from typing import Literal
 from fangyan.errors import UsageError, suggest
 
 Hub = Literal["auto", "huggingface", "modelscope"]
-Family = Literal["dolphin", "firered", "whisper"]
+Family = Literal["dolphin", "firered", "qwen", "whisper"]
 
 DEFAULT_MODEL = "dolphin-cn-small"
 
@@ -23,6 +23,8 @@ class Entry:
 
     @property
     def abilities(self) -> tuple[str, ...]:
+        if self.family == "qwen":
+            return ("transcription", "dialect", "only Cantonese is told from other Chinese")
         dialect = ("dialect",) if self.family == "dolphin" else ()
         return ("transcription", *dialect, "character times")
 
@@ -64,6 +66,22 @@ def _whisper(size: str, megabytes: int, weights: str) -> Entry:
     )
 
 
+def _qwen(size: str, megabytes: int, weights: Mapping[str, str | None]) -> Entry:
+    # The original layout, whose hashes are known.
+    repository = (f"Qwen/Qwen3-ASR-{size}",)
+    tokenizer = ("tokenizer_config.json", "vocab.json", "merges.txt")
+    # Not read here, but a model trained from this one takes them along for the makers' package.
+    others = ("generation_config.json", "preprocessor_config.json", "chat_template.json")
+    return Entry(
+        name=f"qwen3-asr-{size.lower()}",
+        family="qwen",
+        megabytes=megabytes,
+        licence="Apache-2.0",
+        repositories={"huggingface": repository, "modelscope": repository},
+        files={**dict.fromkeys(("config.json", *tokenizer, *others)), **weights},
+    )
+
+
 _DOLPHIN_SMALL_TABLES = {
     "units.txt": "1325172a696c68215206057f74be3fd527f54413173fad55dca04349e5070699",
     "global_cmvn": "b1d75d6230fbbd34ae8eefc2f2488cfcb28b9894af7f14f27dc1576f081258f3",
@@ -97,6 +115,24 @@ _ENTRIES = (
             "cmvn.ark": "6efba6105429d1630c05d818d956bfe4edfad37a04b3b27bb5a029b9adb37945",
             "dict.txt": None,
             "model.pth.tar": "4677cbd30988d63ed3e777f6a42a1e5260a3865317f6e15e488bef40954f7054",
+        },
+    ),
+    _qwen(
+        "0.6B",
+        1881,
+        {"model.safetensors": "79d6cbd4c98c7bbffe9db2edac07f56cd6637d0d5944b27f6c2b8353840323ea"},
+    ),
+    _qwen(
+        "1.7B",
+        4703,
+        {
+            "model.safetensors.index.json": None,
+            "model-00001-of-00002.safetensors": (
+                "a4cd1f1a04d90b757dc7f7dd26254e69a013b19e80efe590a83c6a3bde8608d6"
+            ),
+            "model-00002-of-00002.safetensors": (
+                "6e0b9d9e09e2e0238e7ef3cc8a484ab387e91b90f1900bedf88bc92d7929ccfc"
+            ),
         },
     ),
     _whisper("tiny", 154, "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395"),

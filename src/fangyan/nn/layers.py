@@ -77,6 +77,12 @@ class FeedForward(nn.Module):
         return self.down(self.activation(self.up(self.norm(x))))
 
 
+def depthwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # Seen as a channels-last image, the input needs no copy and runs some 20 times faster than conv1d.
+    image = x.unsqueeze(1).permute(0, 3, 1, 2)
+    return F.conv2d(image, weight.unsqueeze(2), bias, groups=len(weight)).squeeze(2).mT
+
+
 class DepthwiseConv(nn.Conv1d):
     """One filter per channel, without padding, over (batch, time, channels)."""
 
@@ -90,9 +96,7 @@ class DepthwiseConv(nn.Conv1d):
         return F.pad(x, (0, 0, before, context - before))
 
     def forward(self, x: Tensor) -> Tensor:
-        # Seen as a channels-last image, the input needs no copy and runs some 20 times faster than conv1d.
-        image = x.unsqueeze(1).permute(0, 3, 1, 2)
-        return F.conv2d(image, self.weight.unsqueeze(2), self.bias, groups=self.groups).squeeze(2).mT
+        return depthwise(x, self.weight, self.bias)
 
 
 class Subsampling(nn.Module):

@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import NetworkConfig
+from fangyan.nn.layers import DepthwiseConv, depthwise
 from fangyan.nn.network import Network
 
 _BRANCH_ENDS = ("out", "down", "merge")  # The layers whose output joins the residual stream.
@@ -51,3 +52,35 @@ def checkpoint_blocks(network: Network) -> None:
 
     for block in (*network.encoder.blocks, *network.decoder.blocks):
         block.forward = partial(run, block.forward)
+
+
+def quicken_convolutions(network: Network) -> None:
+    """On a CPU, the stock gradient of a depthwise filter takes several times as long as a convolution."""
+
+    def run(layer: DepthwiseConv, x: Tensor) -> Tensor:
+        convolve = _Depthwise.apply if x.is_cpu and torch.is_grad_enabled() else depthwise
+        return convolve(x, layer.weight, layer.bias)
+
+    for module in network.modules():
+        if isinstance(module, DepthwiseConv):
+            module.forward = partial(run, module)  # type: ignore[method-assign]
+
+
+class _Depthwise(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(x, weight)
+        return depthwise(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = (each.to(gradient.dtype) for each in context.saved_tensors)
+        for_x, for_weight, for_bias = context.needs_input_grad
+        edge = weight.shape[2] - 1
+        # With the clips as the rows of one image, the gradient is a filter to slide over the input.
+        image, filters = x[None].permute(0, 3, 1, 2), gradient.permute(2, 0, 1)[:, None]
+        return (
+            depthwise(F.pad(gradient, (0, 0, edge, edge)), weight.flip(2), None) if for_x else None,
+            F.conv2d(image, filters, groups=len(weight))[0] if for_weight else None,
+            gradient.sum((0, 1)) if for_bias else None,
+        )

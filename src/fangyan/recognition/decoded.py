@@ -1,6 +1,7 @@
 """What the pipeline asks of a model, whatever runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +10,17 @@ from fangyan.recognition.options import Options
 from fangyan.runtime.placement import Placement
 from fangyan.search.align import TokenTime
 from fangyan.search.hypothesis import Hypothesis
+
+# Entered around each encoder pass, with the indices of the stretches that it takes.
+Watch = Callable[[Sequence[int]], AbstractContextManager[object]]
+
+
+@dataclass(frozen=True)
+class Named:
+    """The dialect of one stretch of speech, found without decoding any text."""
+
+    dialect_probabilities: Mapping[str, float] | None
+    region: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,5 +47,10 @@ class SpeechEngine(Protocol):
     @property
     def max_seconds(self) -> float: ...
 
-    def decode(self, speech: Sequence[Samples], options: Options) -> list[Decoded]:
+    def decode(
+        self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
+    ) -> list[Decoded]:
         """A result for each stretch, which lasts from 0.1 s to `max_seconds`."""
+
+    def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
+        """The dialects that `decode` would give, without its search."""

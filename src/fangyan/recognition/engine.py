@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -14,7 +15,7 @@ from fangyan.audio.pauses import pause_frames
 from fangyan.models.family import Family, Opening, Samples
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.network import Network
-from fangyan.recognition.decoded import Decoded
+from fangyan.recognition.decoded import Decoded, Named, Watch
 from fangyan.recognition.options import Options, Search
 from fangyan.runtime.placement import Placement
 from fangyan.search.align import TokenTime, align_attention, align_ctc
@@ -45,15 +46,29 @@ class Engine:
         return self.family.max_seconds
 
     @torch.inference_mode()
-    def decode(self, speech: Sequence[Samples], options: Options) -> list[Decoded]:
+    def decode(
+        self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
+    ) -> list[Decoded]:
         """A stretch on which the decoder gets stuck is decoded again, with repetition forbidden."""
-        results = self._decode_all(speech, options, break_loops=False)
+        results = self._decode_all(speech, options, watch, break_loops=False)
         if stuck := [index for index, result in enumerate(results) if result.hypothesis.stuck]:
             again = [speech[index] for index in stuck]
-            retried = self._decode_all(again, replace(options, full_window=True), break_loops=True)
+            retried = self._decode_all(
+                again, replace(options, full_window=True), nullcontext, break_loops=True
+            )
             for index, result in zip(stuck, retried, strict=True):
                 results[index] = result
         return results
+
+    @torch.inference_mode()
+    def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
+        features = [self.family.features(samples, options.full_window) for samples in speech]
+        openings: dict[int, Opening] = {}
+        for batch in self.batches([len(each) for each in features]):
+            _, cache = self.encode([features[index] for index in batch])
+            found = self.family.open(self.network.decoder, cache, None, always_chinese=options.challenge)
+            openings |= zip(batch, found, strict=True)
+        return [Named(each.dialect_probabilities, each.region) for _, each in sorted(openings.items())]
 
     def encode(self, features: Sequence[Tensor]) -> tuple[list[Tensor], DecoderCache]:
         """Each clip's encoder output (frames, width), and an empty decoder cache over them all."""
@@ -67,12 +82,15 @@ class Engine:
             states += [each[:length] for each, length in zip(encoded, memories[-1].lengths, strict=True)]
         return states, DecoderCache(memories)
 
-    def _decode_all(self, speech: Sequence[Samples], options: Options, break_loops: bool) -> list[Decoded]:
+    def _decode_all(
+        self, speech: Sequence[Samples], options: Options, watch: Watch, break_loops: bool
+    ) -> list[Decoded]:
         features = [self.family.features(samples, options.full_window) for samples in speech]
         search = options.search or self.family.default_search
         results: dict[int, Decoded] = {}
-        for batch in self._batches([len(each) for each in features], search):
-            states, cache = self.encode([features[index] for index in batch])
+        for batch in self.batches([len(each) for each in features], beam_search=search == "attention"):
+            with watch(batch):
+                states, cache = self.encode([features[index] for index in batch])
             chosen = [speech[index] for index in batch]
             results |= zip(
                 batch, self._decode_batch(chosen, states, cache, options, break_loops), strict=True
@@ -80,9 +98,9 @@ class Engine:
             del states, cache  # Before the next batch is encoded.
         return [results[index] for index in range(len(speech))]
 
-    def _batches(self, lengths: Sequence[int], search: str) -> Iterator[list[int]]:
+    def batches(self, lengths: Sequence[int], beam_search: bool = False) -> Iterator[list[int]]:
         # Without padding, only the steps of a beam search gain from company.
-        most = self.placement.batch_clips if self.placement.pads or search == "attention" else 1
+        most = self.placement.batch_clips if self.placement.pads or beam_search else 1
         batch: list[int] = []
         for index in sorted(range(len(lengths)), key=lengths.__getitem__):
             if batch and (

@@ -13,8 +13,10 @@ from fangyan.models.catalogue import DEFAULT_MODEL, Entry, Hub
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.digests import file_digest
 from fangyan.models.download import locate, resolve
-from fangyan.models.family import Checkpoint, Family
+from fangyan.models.family import Checkpoint, Family, Samples
 from fangyan.nn.network import Network
+from fangyan.qwen.detect import holds_qwen, require_transformers
+from fangyan.recognition.decoded import SpeechEngine
 from fangyan.recognition.engine import Engine
 from fangyan.recognition.options import Device, Options, Precision, require_choice
 from fangyan.recognition.recognizer import Recognizer
@@ -45,9 +47,25 @@ def load(
         torch.set_num_threads(threads)
     placement = choose_placement(device, precision)
     source = resolve(model)
-    checkpoint = open_checkpoint(locate(model, hub))
-    engine = Engine(checkpoint.family, _network(checkpoint, placement), placement)
+    if isinstance(source, Entry) and source.family == "qwen":
+        require_transformers()  # Before gigabytes are fetched.
+    engine = _engine(locate(model, hub), placement)
     return Recognizer(source.name if isinstance(source, Entry) else str(model), engine)
+
+
+def _engine(folder: Path, placement: Placement) -> SpeechEngine:
+    if holds_qwen(folder):
+        require_transformers()
+        from fangyan.qwen.loading import load_qwen
+
+        return load_qwen(folder, placement, example_speech())
+    checkpoint = open_checkpoint(folder)
+    return Engine(checkpoint.family, _network(checkpoint, placement), placement)
+
+
+def example_speech() -> Samples:
+    with as_file(files("fangyan") / "data" / "example.flac") as path:
+        return read_samples(path)
 
 
 def _network(checkpoint: Checkpoint, placement: Placement) -> Network:
@@ -66,8 +84,7 @@ def _network(checkpoint: Checkpoint, placement: Placement) -> Network:
 
 def example_input(family: Family, placement: Placement, network: Network) -> tuple[Tensor, list[int]]:
     """The bundled clip's features and decoder tokens, on which int8 is compared with float32."""
-    with as_file(files("fangyan") / "data" / "example.flac") as path:
-        samples = read_samples(path)
+    samples = example_speech()
     engine, features = Engine(family, network, placement), family.features(samples, full_window=False)
     [opening] = family.open(network.decoder, engine.encode([features])[1], None, always_chinese=True)
     quickest = Options(search="ctc-greedy" if family.config.ctc else None, beam=1, words=False)

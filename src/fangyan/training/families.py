@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from fangyan.errors import UsageError
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.download import locate
+from fangyan.qwen.detect import holds_qwen, require_transformers
 from fangyan.training.network_task import adapt, from_scratch
 from fangyan.training.recipe import Recipe
 from fangyan.training.task import Material, Task
@@ -20,8 +22,17 @@ class Start:
 
 
 def open_start(recipe: Recipe) -> Start:
-    if recipe.model is None:
+    folder = None if recipe.model is None else locate(recipe.model)
+    if folder and holds_qwen(folder):
+        require_transformers()
+        from fangyan.qwen.checkpoint import QwenCheckpoint
+        from fangyan.training.qwen_task import QwenTask
+
+        return Start(partial(QwenTask, recipe, QwenCheckpoint(folder)), punctuation=True)
+    if recipe.loss.target != "joint":
+        raise UsageError("loss.target applies to Qwen3-ASR only.")
+    if folder is None:
         return Start(partial(from_scratch, recipe), punctuation=False)
-    checkpoint = open_checkpoint(locate(recipe.model))
+    checkpoint = open_checkpoint(folder)
 
     return Start(partial(adapt, recipe, checkpoint), punctuation=checkpoint.family.name == "whisper")

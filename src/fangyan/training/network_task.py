@@ -20,7 +20,13 @@ from fangyan.models.whisper import Whisper
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.network import Network
-from fangyan.nn.trainable import UncachedPass, add_dropout, checkpoint_blocks, fresh_network
+from fangyan.nn.trainable import (
+    UncachedPass,
+    add_dropout,
+    checkpoint_blocks,
+    fresh_network,
+    quicken_convolutions,
+)
 from fangyan.recognition.engine import Engine
 from fangyan.runtime.placement import Placement
 from fangyan.search.ctc import BLANK
@@ -47,6 +53,7 @@ class NetworkTask(Task):
         network.requires_grad_(True)
         if isinstance(family, Whisper):
             network.get_submodule("encoder.stem.positions").requires_grad_(False)  # Fixed sinusoids.
+        quicken_convolutions(network)
         add_dropout(network, recipe.dropout)
         if recipe.runtime.gradient_checkpointing:
             checkpoint_blocks(network)

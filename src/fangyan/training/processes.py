@@ -1,5 +1,6 @@
 """The device, the precision, and the other processes of a run that `accelerate launch` or torchrun began."""
 
+import atexit
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ class Processes:
         self.count: int = self.accelerator.num_processes
         self.rank: int = self.accelerator.process_index
         self.is_main = self.rank == 0
+        if self.count > 1:
+            atexit.register(self.accelerator.state.destroy_process_group)
         self.precision: str = settings.precision
         if self.precision == "auto" and self.on_cuda:
             self.precision = choose_placement("cuda", "auto").precision

@@ -95,6 +95,7 @@ class Loss(Section):
     label_smoothing: float | None = Field(None, ge=0, lt=1)  # None: the family's default.
     dialect: float = Field(1.0, ge=0)  # Weight of the dialect token beside a token of text.
     timestamps: Probability = 0.0
+    target: Literal["joint", "label"] = "joint"  # Qwen3-ASR only: label and text, or a label code alone.
 
 
 class Streaming(Section):

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from fangyan.corpus.media import find_files
+from fangyan.errors import ModelError
 from fangyan.models.digests import file_digest
 from fangyan.models.download import resolve
 from fangyan.training.corpus import NO_LABEL, Corpus, seconds, shown_path, summarise
@@ -41,6 +43,16 @@ def train(recipe: Recipe, *, overwrite: bool = False, quiet: bool = False, check
 
     With `check`, everything up to the first step is done, and nothing is written.
     """
+    try:
+        return _train(recipe, overwrite, quiet, check)
+    except torch.OutOfMemoryError as error:
+        raise ModelError(
+            "The device ran out of memory. Raise batch.accumulate or set runtime.gradient_checkpointing, "
+            "and run again: neither changes the update, and the run resumes."
+        ) from error
+
+
+def _train(recipe: Recipe, overwrite: bool, quiet: bool, check: bool) -> Path:
     processes = Processes(recipe.runtime)
     monitor, workspace = Monitor(processes.is_main, quiet), Workspace(recipe.output)
     base = None if recipe.model is None else resolve(recipe.model)
@@ -90,7 +102,9 @@ def _build(recipe: Recipe, corpus: Corpus, processes: Processes) -> Task:
 
 def _key(recipe: Recipe, corpus: Corpus, task: Task) -> str:
     settings = _plain(recipe.model_dump(exclude=_NOT_IN_KEY, exclude_defaults=True))
-    facts = [settings, corpus.digests, [file_digest(path) for path in task.base_files]]
+    sounds = (recipe.augmentation.noise, recipe.augmentation.reverberation)
+    files = [path for each in sounds if each and each.folder for path in find_files(each.folder)]
+    facts = [settings, corpus.digests, [file_digest(path) for path in (*task.base_files, *files)]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 

@@ -128,26 +128,20 @@ class Sampler:
 
 
 def into_batches(draws: Sequence[Draw], limits: Batch) -> list[list[Draw]]:
-    """Runs of draws, which are in order of length, about equal in size and within the limits."""
-    total = sum(draw.seconds for draw in draws)
-    # Spread evenly: a last batch of one clip would weigh as much in its update as a full one.
-    target = total / math.ceil(total / limits.seconds) if total else 0
-    most = (
-        math.ceil(len(draws) / math.ceil(len(draws) / limits.clips)) if limits.clips and draws else math.inf
-    )
+    """Runs of draws within the limits. The draws are in order of length."""
     batches: list[list[Draw]] = []
     length = 0.0
     for draw in draws:
-        if (
-            not batches
-            or length >= target
-            or length + draw.seconds > limits.seconds
-            or len(batches[-1]) >= most
-        ):
+        if not batches or length + draw.seconds > limits.seconds or len(batches[-1]) == limits.clips:
             batches.append([])
             length = 0.0
         batches[-1].append(draw)
         length += draw.seconds
+    # A last batch of one clip would weigh as much in its update as a full one.
+    while len(batches) > 1 and len(batches[-1]) + 1 < len(batches[-2]):
+        if (length := length + batches[-2][-1].seconds) > limits.seconds:
+            break
+        batches[-1].insert(0, batches[-2].pop())
     return batches
 
 

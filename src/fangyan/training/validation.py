@@ -41,7 +41,7 @@ class Validator:
             for draw, (loss, tokens), result in zip(loaded.draws, losses, results, strict=True):
                 [clip] = draw.clips
                 said, heard = tokenise([clip.text or "", b"".join(result.pieces).decode(errors="ignore")])
-                row = {"loss": loss, "tokens": tokens, "units": len(said)}
+                row = {"loss": loss, "tokens": tokens, "units": len(said) if engine.searches else 0}
                 row["errors"] = int(count_edits([(said, heard)]).sum()) if said else 0
                 if clip.dialect and engine.dialects:
                     chances = result.dialect_probabilities or {}

@@ -19,6 +19,7 @@ from fangyan.files import staged
 from fangyan.training.corpus import Skipped
 
 FORMAT = 1  # Of the resume state.
+_LOCK_SECONDS = 10  # The workers of a killed run outlive it by up to five, and hold its lock.
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Workspace:
     def locked(self) -> Iterator[None]:
         self._own.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self._own / "lock").acquire(blocking=False)
+            lock = FileLock(self._own / "lock").acquire(_LOCK_SECONDS)
         except Timeout:
             raise UsageError(f"Another run is training in {self.folder}.") from None
         with lock:

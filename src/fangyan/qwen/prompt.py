@@ -1,0 +1,86 @@
+"""The tokens around the audio, and the ways in which a model begins its reply."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tokenizers import Tokenizer
+from tokenizers.models import BPE
+from transformers import Qwen2Tokenizer
+
+from fangyan.errors import ModelError
+from fangyan.text.vocabulary import ByteVocabulary
+
+Tokens = tuple[int, ...]
+
+
+class _Vocabulary(ByteVocabulary):
+    """From a tokenizer.json or, in the original layout, from vocab.json and merges.txt."""
+
+    def __init__(self, folder: Path, size: int) -> None:
+        pieces, merges = _read_pieces(folder)
+        if max(pieces.values()) >= size:
+            raise ModelError(f"The tokenizer in {folder} does not fit the model, which has {size} tokens.")
+        self.names = [f"<unused {token}>" for token in range(size)]
+        for name, token in pieces.items():
+            self.names[token] = name
+        # Qwen's way of splitting text, without added tokens: text that spells one of them stays text.
+        rules = Qwen2Tokenizer().backend_tokenizer
+        try:
+            self._tokenizer = Tokenizer(BPE(pieces, merges))
+        except Exception as error:  # The library raises nothing narrower.
+            raise ValueError(f"the tokenizer's merges do not fit its vocabulary ({error})") from error
+        self._tokenizer.normalizer, self._tokenizer.pre_tokenizer = rules.normalizer, rules.pre_tokenizer
+
+
+class Prompt:
+    def __init__(self, folder: Path, size: int) -> None:
+        self.vocabulary = _Vocabulary(folder, size)
+        named, text = self.vocabulary.id, self.encode
+        begin, self.end, self.text_tag = named("<|im_start|>"), named("<|im_end|>"), named("<asr_text>")
+        self.ends = (self.end, named(ByteVocabulary.END))
+        next_turn = (self.end, *text("\n"), begin)
+        self.before_audio = (begin, *text("system\n"), *next_turn, *text("user\n"), named("<|audio_start|>"))
+        self.after_audio = (named("<|audio_end|>"), *next_turn, *text("assistant\n"))
+
+    def encode(self, text: str) -> Tokens:
+        return tuple(self.vocabulary.encode(text))
+
+    def opening(self, language: str) -> Tokens:
+        return (*self.encode(f"language {language}"), self.text_tag)
+
+
+def _read_pieces(folder: Path) -> tuple[dict[str, int], list[tuple[str, ...]]]:
+    if (path := folder / "tokenizer.json").is_file():
+        whole = json.loads(path.read_bytes())
+        added = {token["content"]: token["id"] for token in whole["added_tokens"]}
+        merges = [
+            tuple(each.split(" ") if isinstance(each, str) else each) for each in whole["model"]["merges"]
+        ]
+        return whole["model"]["vocab"] | added, merges
+    listed = json.loads((folder / "tokenizer_config.json").read_bytes())["added_tokens_decoder"]
+    added = {token["content"]: int(number) for number, token in listed.items()}
+    lines = (folder / "merges.txt").read_text("utf-8").split("\n")
+    merges = [tuple(line.split()) for line in lines if line and not line.startswith("#version")]
+    return json.loads((folder / "vocab.json").read_bytes()) | added, merges
+
+
+@dataclass(frozen=True)
+class Replies:
+    """What a model was taught to write."""
+
+    # language: `language Cantonese<asr_text>TEXT`. joint: `language Chinese wuhan<asr_text>TEXT`.
+    # label: the label's place in `labels`, and nothing more.
+    target: Literal["language", "joint", "label"]
+    labels: Sequence[str]
+
+    def opening(self, prompt: Prompt, label: str) -> Tokens:
+        if self.target == "label":
+            return (*prompt.encode(str(self.labels.index(label))), prompt.end)
+        return prompt.opening(label.title() if self.target == "language" else f"Chinese {label}")
+
+
+# To the stock models every dialect but one is "Chinese", so that word must not be taken for Mandarin.
+STOCK = Replies("language", ("chinese", "cantonese"))

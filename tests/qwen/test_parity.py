@@ -1,0 +1,66 @@
+"""The original layout, beside the makers' package."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from fangyan.audio.decode import read_samples
+from fangyan.recognition.options import Options
+from tests.oracles.qwen import ask_makers
+from tests.training import toy
+
+STEPS = 12
+
+
+def longest(tones):
+    return max(toy.read_rows(tones.dev), key=lambda row: len(row["text"]))
+
+
+@pytest.fixture(scope="module")
+def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory):
+    """By case: our engine, the clip, and the makers' answer."""
+    cases = {
+        "stock": (tiny("qwen", shards=2), speech[:37001]),
+        "baseline": (scripted("shan3xi"), speech[:48000]),
+        # Without FlashAttention the makers' encoder ignores its 8 s windows.
+        "long": (tiny("qwen", window=3000), np.resize(speech, 190_000)),
+        "trained": (fluent, read_samples(Path(longest(tones)["audio"]))),
+    }
+
+    def openings(folder):
+        replies = recognizer(folder).engine.replies
+        names = [
+            each.title() if replies.target == "language" else f"Chinese {each}" for each in replies.labels
+        ]
+        return [f"language {name}<asr_text>" for name in names]
+
+    questions = [(folder, samples, openings(folder), STEPS * 2) for folder, samples in cases.values()]
+    given = ask_makers(tmp_path_factory.mktemp("makers"), questions)
+    return {
+        name: (recognizer(folder).engine, samples, answer)
+        for (name, (folder, samples)), answer in zip(cases.items(), given, strict=True)
+    }
+
+
+@pytest.mark.parametrize("case", ["stock", "baseline", "long", "trained"])
+def test_label_probabilities_and_tokens_agree(answers, case):
+    engine, samples, makers = answers[case]
+    [ours] = engine.identify([samples])
+    expected = torch.tensor(makers["scores"]).log_softmax(0)
+    assert np.log(list(ours.values())) == pytest.approx(expected.tolist(), abs=2e-3)
+    [decoded] = engine._decode_batch([samples], [0], Options(), break_loops=False).values()
+    assert makers["tokens"]
+    assert list(decoded.hypothesis.tokens[:STEPS]) == makers["tokens"][:STEPS]
+
+
+def test_the_makers_package_reads_what_was_trained_here(answers, tones):
+    row = longest(tones)
+    assert answers["trained"][2]["reply"] == f"language Chinese {row['dialect']}<asr_text>{row['text']}"
+
+
+def test_a_model_that_the_makers_package_saved_opens(answers, recognizer):
+    """As the organisers' checkpoint was saved, with one of the tied tables left out."""
+    engine, samples, makers = answers["stock"]
+    assert recognizer(makers["copy"]).engine.identify([samples]) == engine.identify([samples])

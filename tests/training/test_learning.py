@@ -1,0 +1,89 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import fangyan
+from fangyan.errors import ModelError
+from fangyan.training.workspace import Workspace
+from tests.training import toy
+
+FORMAT_1 = Path(__file__).parent / "format-1"  # Saved by release 0.1.0. Never regenerate it.
+
+
+# A decoder needs far longer than a CTC head to learn where to listen.
+@pytest.mark.parametrize(
+    ("precision", "search", "least"),
+    [("float32", "ctc-greedy", 9), ("auto", None, 7), ("float32", "attention", 3)],
+)
+def test_a_new_model_learns_words_and_dialects(fluent, tones, precision, search, least):
+    recognizer = fangyan.load(fluent, device="cpu", precision=precision)
+    results = list(recognizer.transcribe_many(tones.dev, detect_speech=False, search=search))
+    rows = toy.read_rows(tones.dev)
+    assert recognizer.dialects == ("dongbei", "kejia", "sichuan")
+    assert [result.dialect for result in results] == [row["dialect"] for row in rows]
+    assert sum(result.text == row["text"] for result, row in zip(results, rows, strict=True)) >= least
+
+
+def test_the_record_and_the_logs_say_how_the_model_was_made(fluent):
+    record = toy.record(fluent)
+    assert [(each["use"], each["clips"]) for each in record["data"]] == [("train", 300), ("validation", 9)]
+    assert record["data"][0]["dialects"] == dict.fromkeys(toy.HUMS, 100)
+    assert {dialect: scores["cer"] for dialect, scores in record["validation"].items()} == dict.fromkeys(
+        toy.HUMS, 0
+    )
+    losses = {
+        each["step"]: sum(one["loss"] for one in each["dialects"].values()) for each in record["history"]
+    }
+    assert record["averaged_steps"] == sorted(sorted(losses, key=losses.get)[:2])
+    assert str(fluent.parent.parent) not in json.dumps(record)
+    logs = EventAccumulator(str(fluent / "training" / "logs")).Reload()
+    assert len(logs.Scalars("train/loss")) == record["steps"]
+    assert logs.Scalars("validation_accuracy/kejia")[-1].value == 100
+    assert not list((fluent / "training").glob("*.safetensors"))
+
+
+def test_the_model_is_the_mean_of_its_checkpoints(trained, monkeypatch):
+    saved, save = [], Workspace.save
+
+    def keep(workspace, state, tensors, weights):
+        saved.append(weights["ctc.weight"].detach().clone())
+        save(workspace, state, tensors, weights)
+
+    monkeypatch.setattr(Workspace, "save", keep)
+    folder = trained(steps=4, checkpoints={"every": 1, "average": 3})
+    assert not saved[1].equal(saved[3])
+    torch.testing.assert_close(toy.weights(folder)["ctc.weight"], sum(saved[1:]) / 3, atol=1e-7, rtol=0)
+
+
+def test_a_model_trained_without_labels_names_no_dialect(trained, tmp_path, example):
+    recognizer = fangyan.load(trained(train=toy.write_set(tmp_path, "bare", 6, [None])), precision="float32")
+    assert recognizer.dialects == ()
+    assert recognizer.transcribe(example).dialect is None
+
+
+def test_a_folder_of_format_1_still_opens(tones):
+    recognizer = fangyan.load(FORMAT_1, device="cpu", precision="float32")
+    results = recognizer.transcribe_many(tones.dev, detect_speech=False, search="ctc-greedy")
+    rows = toy.read_rows(tones.dev)
+    assert [(each.text, each.dialect) for each in results] == [(row["text"], row["dialect"]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("fangyan.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
+        ("fangyan.json", lambda data: data.replace(b'"hidden": ', b'"hidden": 1'), "has the shape"),
+        ("fangyan.json", lambda data: data[:40], "damaged"),
+        ("vocabulary.json", lambda data: b'["a"]', "lists 1 tokens"),
+        ("model.safetensors", lambda data: data[:-9], "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_folder_is_refused(tmp_path, name, change, message):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "model")
+    (folder / name).write_bytes(change((folder / name).read_bytes()))
+    with pytest.raises(ModelError, match=message):
+        fangyan.load(folder, device="cpu", precision="float32")
