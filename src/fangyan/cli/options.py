@@ -1,0 +1,49 @@
+"""The arguments and options that several commands share. Each command gives the default."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fangyan.models.catalogue import Hub
+from fangyan.output.writers import one_line
+from fangyan.recognition.options import Channels, Device, Precision
+from fangyan.text.script import Script
+
+
+def choice(help: str) -> object:
+    """An option whose values are those of its Literal type, in any letter case."""
+    return Option(help=help, case_sensitive=False)
+
+
+InputsArgument = Annotated[
+    list[Path], Argument(help="Audio or video files, folders or manifests.", readable=False)
+]
+EncodingOption = Annotated[str, Option(help="The encoding of manifests and lists, such as gb18030.")]
+ChannelsOption = Annotated[Channels, choice("Mix the channels, or take each apart.")]
+
+ModelOption = Annotated[str, Option(help="A name from `fangyan models`, or a folder.")]
+IdentifierOption = Annotated[
+    list[Path] | None,
+    Option(help="A folder from `fangyan train-identifier`, to name the dialect. Repeat it to fuse several."),
+]
+DeviceOption = Annotated[Device, choice("Where the model runs.")]
+PrecisionOption = Annotated[Precision, choice("The arithmetic that the model runs in.")]
+ThreadsOption = Annotated[int | None, Option(min=1, help="The number of CPU threads.")]
+HubOption = Annotated[Hub, choice("Where to download from; auto tries both.")]
+
+DialectOption = Annotated[str | None, Option(help="Force this dialect, by label or Chinese name.")]
+ScriptOption = Annotated[Script, choice("The characters to write.")]
+
+OutputOption = Annotated[
+    Path | None,
+    Option("--output", "-o", help="A file, or a folder for a format that writes several."),
+]
+OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
+QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+
+
+def tell(message: str) -> None:
+    """A one-line message on standard error."""
+    print(f"fangyan: {one_line(message)}", file=sys.stderr)
