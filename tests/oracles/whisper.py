@@ -161,11 +161,11 @@ class Oracle:
 
     def __init__(self, folder):
         transformers = pytest.importorskip("transformers")
-        self.extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder, local_files_only=True)
         self.model, report = transformers.WhisperForConditionalGeneration.from_pretrained(
             folder, dtype=torch.float32, local_files_only=True, output_loading_info=True
         )
         assert not any(report.values()), report
+        self.extractor = transformers.WhisperFeatureExtractor(self.model.config.num_mel_bins)
 
     def features(self, samples):
         """(3000, bands)."""

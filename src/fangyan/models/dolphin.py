@@ -1,6 +1,6 @@
 """Dolphin-CN-Dialect: its files, its prefix, and the dialects that its region tokens stand for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from fangyan.errors import ModelError
 from fangyan.models.family import Checkpoint, Family, Opening
 from fangyan.models.weights import Weights, decoder_attention, feed_forward, read_pickle, within
 from fangyan.nn.cache import DecoderCache
-from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
+from fangyan.nn.config import ContextConfig, DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
 from fangyan.search.beam import BeamRules
 from fangyan.search.ctc import BLANK
@@ -40,6 +40,7 @@ REGIONS = {region: label for label, regions in _REGIONS_OF_LABEL.items() for reg
     region: region.lower() for region in _NAMESAKES.split()
 }
 
+PROMPT_BRACKETS = ("<PROMPT_START>", "<PROMPT_END>")
 NO_REGION = "<CN>"  # Fills the region's place in a model that was trained without labels.
 
 
@@ -58,8 +59,8 @@ class Dolphin(Family):
         self._start, self._chinese, self._english, end, *self._task = map(
             vocabulary.id, ("<sos>", "<zh>", "<en>", "<eos>", "<asr>", "<notimestamp>")
         )
-        brackets = ("<PROMPT_START>", "<PROMPT_END>")
-        self._empty_prompt = [vocabulary.id(name) for name in brackets if name in vocabulary.ids]
+        self._empty_prompt = [vocabulary.id(name) for name in PROMPT_BRACKETS if name in vocabulary.ids]
+        self.takes_prompt = bool(self._empty_prompt)
         specials = vocabulary.specials()
         self.rules = BeamRules(width=10, end=end, suppressed=tuple(each for each in specials if each != end))
         self.ctc_suppressed = tuple(each for each in specials if each != BLANK)
@@ -68,7 +69,8 @@ class Dolphin(Family):
         self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
     ) -> list[Opening]:
         if not self.regions:
-            prefix = (self._start, self._chinese, self.vocabulary.id(NO_REGION), *self._task)
+            region = self.vocabulary.id(NO_REGION)
+            prefix = (self._start, *self._empty_prompt, self._chinese, region, *self._task)
             return [Opening(prefix)] * len(cache.memory_lengths)
         # One pass gives the language, and the region under either language.
         branches = [[self._start, self._chinese], [self._start, self._english]]
@@ -82,6 +84,9 @@ class Dolphin(Family):
             else self._opening(self._chinese, in_chinese, dialect)
             for english, (in_chinese, in_english) in zip(is_english, regions, strict=True)
         ]
+
+    def prompted(self, prefix: Sequence[int], prompt: Sequence[int]) -> tuple[int, ...]:
+        return (*prefix[:2], *prompt, *prefix[2:]) if self.takes_prompt else tuple(prefix)
 
     def _opening(self, language: int, probabilities: list[float], dialect: str | None) -> Opening:
         by_region = dict(zip(self.regions, probabilities, strict=True))
@@ -125,6 +130,17 @@ _DECODER_BLOCK = {
     **decoder_attention("self_attn", "src_attn", _PROJECTIONS),
     **feed_forward("feed_forward", "norm3", "feed_forward.w_1", "feed_forward.w_2"),
 }
+_CONTEXT = {
+    "embedding": "context_extractor.word_embedding",
+    "reader": "context_extractor.sen_rnn",
+    "summary": "context_encoder.0",
+    "summary_norm": "context_encoder.1",
+    "query": "biasing_layer.linear_q",
+    "key_value": ("biasing_layer.linear_k", "biasing_layer.linear_v"),
+    "out": "biasing_layer.linear_out",
+    "mix": "combiner",
+    "norm": "norm_aft_combiner",
+}
 _NAMES = {
     **within("encoder.stem", "encoder.global_cmvn", {"mean": "mean", "inverse_std": "istd"}),
     **within("encoder.stem", "encoder.embed", {"first": "conv.0", "second": "conv.2", "out": "out.0"}),
@@ -133,9 +149,10 @@ _NAMES = {
     **within("decoder", "decoder", {"embedding": "embed.0", "norm": "after_norm", "output": "output_layer"}),
     **within("decoder.blocks.{}", "decoder.decoders.{}", _DECODER_BLOCK),
     "ctc": "ctc.ctc_lo",
+    **within("context", "context_module", _CONTEXT),
 }
-# Position tables are computed, and the hotword module plays no part without hotwords.
-_UNUSED = ("encoder.embed.pos_enc.pe", "decoder.embed.1.pe", "context_module.")
+# Position tables are computed, and the hotword module's own decoder serves only the makers' training.
+_UNUSED = ("encoder.embed.pos_enc.pe", "decoder.embed.1.pe", "context_module.context_decoder")
 # Settings that change the arithmetic but no shape: (section, key, the makers' default, the value built here).
 _FIXED_SETTINGS = (
     ("encoder_conf", "use_sdpa", False, True),
@@ -198,4 +215,13 @@ def _config(settings: dict[str, Any], weights: Weights) -> NetworkConfig:
             norm_eps=float(eps or decoder.get("norm_eps", 1e-5)),
         ),
         ctc=True,
+        context=_context_config(settings, weights),
     )
+
+
+def _context_config(settings: dict[str, Any], weights: Weights) -> ContextConfig | None:
+    if not weights.count("context_module."):
+        return None
+    sizes = settings.get("context_module_conf") or {}
+    # The makers decode with half the strength, and take the CTC probabilities before biasing.
+    return ContextConfig(sizes.get("encoder_layers", 2), sizes.get("attention_heads", 4), 0.5, False)

@@ -1,7 +1,7 @@
 """What sets one model family apart, beyond its network: features, prefix and search rules."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -42,6 +42,7 @@ class Family(ABC):
     dialects: tuple[str, ...] = ()
     alignment_heads: tuple[tuple[int, int], ...] = ()  # (layer, head), for a family without CTC.
     ctc_suppressed: tuple[int, ...] = ()
+    takes_prompt = False  # It was trained to read hotwords in its prefix.
 
     def features(self, samples: Samples, full_window: bool) -> Tensor:
         """(frames, bands). Only a family that pads to a window heeds `full_window`."""
@@ -50,6 +51,10 @@ class Family(ABC):
     def token_limit(self, frames: int, seconds: float) -> int:
         """The most tokens that the decoder may write."""
         return frames
+
+    def prompted(self, prefix: Sequence[int], prompt: Sequence[int]) -> tuple[int, ...]:
+        """The prefix with hotwords' tokens in it, if the model takes them."""
+        return tuple(prefix)
 
     @abstractmethod
     def open(

@@ -35,7 +35,16 @@ class DecoderConfig:
 
 
 @dataclass(frozen=True)
+class ContextConfig:
+    layers: int = 2  # Of the LSTM that reads each phrase.
+    heads: int = 4
+    scale: float = 1.0  # Of what is mixed into the encoder's output.
+    biases_ctc: bool = True  # False: only the decoder hears the biased output.
+
+
+@dataclass(frozen=True)
 class NetworkConfig:
     encoder: EncoderConfig
     decoder: DecoderConfig
     ctc: bool
+    context: ContextConfig | None = None  # The module for encoder hotwords.

@@ -1,4 +1,4 @@
-"""An encoder, the decoder and, where the family has one, a CTC head."""
+"""An encoder, the decoder and, where the model has them, a CTC head and a hotword module."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from fangyan.nn.branchformer import BranchformerEncoder
 from fangyan.nn.config import NetworkConfig
 from fangyan.nn.conformer import ConformerEncoder
+from fangyan.nn.context import ContextModule
 from fangyan.nn.decoder import Decoder
 from fangyan.nn.whisper import WhisperEncoder
 
@@ -25,6 +26,8 @@ class Network(nn.Module):
         self.encoder = ENCODERS[config.encoder.kind](config.encoder)
         self.decoder = Decoder(config.decoder)
         self.ctc = nn.Linear(config.encoder.width, config.decoder.vocabulary) if config.ctc else None
+        sizes = (config.decoder.vocabulary, config.encoder.width)
+        self.context = ContextModule(config.context, *sizes) if config.context else None
 
     @classmethod
     def from_state(cls, config: NetworkConfig, state: Mapping[str, Tensor]) -> "Network":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import get_args
 
 import torch
@@ -12,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.pauses import pause_frames
+from fangyan.hotwords.biasing import Bias, Biaser
 from fangyan.models.family import Family, Opening, Samples
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.network import Network
@@ -25,6 +27,7 @@ from fangyan.search.hypothesis import Hypothesis, log_probabilities
 from fangyan.search.rescore import rescore
 
 _CTC_BEAM = 10
+_LEAST_HOTWORD_BEAM = 4  # A phrase can give its bonus back only if its rivals are still there.
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Engine:
     @property
     def max_seconds(self) -> float:
         return self.family.max_seconds
+
+    @cached_property
+    def biaser(self) -> Biaser:
+        return Biaser(self.family, self.network)
 
     @torch.inference_mode()
     def decode(
@@ -72,15 +79,25 @@ class Engine:
 
     def encode(self, features: Sequence[Tensor]) -> tuple[list[Tensor], DecoderCache]:
         """Each clip's encoder output (frames, width), and an empty decoder cache over them all."""
+        states = self.encoder_states(features)
+        return states, self.remember(states)
+
+    def encoder_states(self, features: Sequence[Tensor]) -> list[Tensor]:
+        states = []
+        for group in self._groups(features):
+            encoded, lengths = self.network.encoder(*group)
+            states += [each[:length] for each, length in zip(encoded, lengths.tolist(), strict=True)]
+        return states
+
+    def remember(self, states: Sequence[Tensor]) -> DecoderCache:
+        return DecoderCache([self.network.decoder.remember(*group) for group in self._groups(states)])
+
+    def _groups(self, sequences: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Padded batches and their lengths: one for all, or one for each where padding only costs."""
         device, dtype = self.placement.device, self.placement.dtype
-        states, memories = [], []
-        for group in [features] if self.placement.pads else [[each] for each in features]:
+        for group in [sequences] if self.placement.pads else [[each] for each in sequences]:
             lengths = torch.tensor([len(each) for each in group], device=device)
-            padded = pad_sequence(list(group), batch_first=True).to(device, dtype)
-            encoded, lengths = self.network.encoder(padded, lengths)
-            memories.append(self.network.decoder.remember(encoded, lengths))
-            states += [each[:length] for each, length in zip(encoded, memories[-1].lengths, strict=True)]
-        return states, DecoderCache(memories)
+            yield pad_sequence(list(group), batch_first=True).to(device, dtype), lengths
 
     def _decode_all(
         self, speech: Sequence[Samples], options: Options, watch: Watch, break_loops: bool
@@ -90,12 +107,9 @@ class Engine:
         results: dict[int, Decoded] = {}
         for batch in self.batches([len(each) for each in features], beam_search=search == "attention"):
             with watch(batch):
-                states, cache = self.encode([features[index] for index in batch])
+                states = self.encoder_states([features[index] for index in batch])
             chosen = [speech[index] for index in batch]
-            results |= zip(
-                batch, self._decode_batch(chosen, states, cache, options, break_loops), strict=True
-            )
-            del states, cache  # Before the next batch is encoded.
+            results |= zip(batch, self.finish(chosen, states, options, break_loops), strict=True)
         return [results[index] for index in range(len(speech))]
 
     def batches(self, lengths: Sequence[int], beam_search: bool = False) -> Iterator[list[int]]:
@@ -112,32 +126,40 @@ class Engine:
         if batch:
             yield batch
 
-    def _decode_batch(
-        self,
-        speech: Sequence[Samples],
-        states: Sequence[Tensor],
-        cache: DecoderCache,
-        options: Options,
-        break_loops: bool,
+    @torch.inference_mode()
+    def finish(
+        self, speech: Sequence[Samples], states: Sequence[Tensor], options: Options, break_loops: bool = False
     ) -> list[Decoded]:
+        """Everything that follows the encoder, for one batch."""
         family, decoder = self.family, self.network.decoder
         search = options.search or family.default_search
+        needs_ctc = self.network.ctc is not None and (
+            options.words or options.hotwords or search != "attention"
+        )
+        states, ctc = list(states), [self.ctc_log_probs(each) for each in states] if needs_ctc else []
+        biases = [self._bias(index, states, ctc, options) for index in range(len(states))]
+        cache = self.remember(states)
         openings = family.open(decoder, cache, options.dialect, always_chinese=options.challenge)
-        prefixes = [opening.prefix for opening in openings]
-        needs_ctc = self.network.ctc is not None and (options.words or search != "attention")
-        ctc = [self._ctc_log_probs(each) for each in states] if needs_ctc else []
+        prefixes = [
+            family.prompted(each.prefix, bias.prompt) for each, bias in zip(openings, biases, strict=True)
+        ]
+        graphs = [bias.graph for bias in biases]
+        least_beam = _LEAST_HOTWORD_BEAM if options.hotwords else 1
 
         if search == "attention":
             limits = [
                 family.token_limit(len(frames), len(samples) / SAMPLE_RATE)
                 for frames, samples in zip(states, speech, strict=True)
             ]
-            rules = replace(family.rules, width=options.beam or family.rules.width)
-            hypotheses = attention_beam(decoder, cache, prefixes, limits, rules, break_loops)
-        elif search == "ctc-greedy":
+            rules = replace(family.rules, width=max(options.beam or family.rules.width, least_beam))
+            hypotheses = attention_beam(decoder, cache, prefixes, limits, rules, break_loops, graphs)
+        elif search == "ctc-greedy" and not options.hotwords:
             hypotheses = [ctc_greedy(each) for each in ctc]
         else:
-            candidates = [ctc_prefix_beam(each, options.beam or _CTC_BEAM) for each in ctc]
+            width = max(options.beam or _CTC_BEAM, least_beam)
+            candidates = [
+                ctc_prefix_beam(each, width, graph) for each, graph in zip(ctc, graphs, strict=True)
+            ]
             hypotheses = [each[0] for each in candidates]
             if search == "rescore":
                 hypotheses = rescore(decoder, cache, prefixes, candidates, family.rules.end)
@@ -155,6 +177,18 @@ class Engine:
             for index, (opening, hypothesis) in enumerate(zip(openings, hypotheses, strict=True))
         ]
 
+    def _bias(self, index: int, states: list[Tensor], ctc: list[Tensor], options: Options) -> Bias:
+        """Biased encoder output takes the clip's place in `states` and `ctc`."""
+        if options.hotwords is None:
+            return Bias()
+        posteriors = ctc[index] if ctc else None
+        bias = self.biaser.bias(options.hotwords, options.hotword_methods, states[index], posteriors)
+        if bias.states is not None and (context := self.family.config.context):
+            states[index] = bias.states
+            if context.biases_ctc:
+                ctc[index] = self.ctc_log_probs(bias.states)
+        return bias
+
     def _result(self, opening: Opening, hypothesis: Hypothesis, times: list[TokenTime] | None) -> Decoded:
         def seconds(frames: float) -> float:
             aligned = frames * self.family.frame_seconds
@@ -169,7 +203,7 @@ class Engine:
             opening.dialect_probabilities,
         )
 
-    def _ctc_log_probs(self, states: Tensor) -> Tensor:
+    def ctc_log_probs(self, states: Tensor) -> Tensor:
         assert self.network.ctc is not None
         suppressed = torch.tensor(self.family.ctc_suppressed, dtype=torch.long, device=states.device)
         return log_probabilities(self.network.ctc(states)).index_fill_(-1, suppressed, -math.inf)

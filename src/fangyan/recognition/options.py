@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from fangyan.errors import UsageError, suggest
+from fangyan.hotwords.phrases import Hotwords
 from fangyan.text.script import Script
 
 Search = Literal["ctc-greedy", "ctc-beam", "rescore", "attention"]
 Channels = Literal["mix", "split"]
+HotwordMethod = Literal["graph", "encoder", "prompt"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "int8", "float32", "bfloat16", "float16"]
 
@@ -30,10 +32,20 @@ class Options:
     full_window: bool = False  # Whisper only: always pad to 30 s, as in its training.
     detect_speech: bool = True  # False: a clip that fits the model's window is decoded whole.
     challenge: bool = False  # Decode short clips whole, and choose among the 16 ChinaVoices labels only.
+    hotwords: Hotwords | None = None  # Or whatever `Hotwords.of` takes, such as a list of phrases.
+    hotword_methods: tuple[HotwordMethod, ...] = ()  # None named: all that the model supports.
 
     def __post_init__(self) -> None:
         require_choice("script", self.script, Script)
         require_choice("channel mode", self.channels, Channels)
+        if self.hotwords is not None:
+            object.__setattr__(self, "hotwords", Hotwords.of(self.hotwords) or None)
+        methods = self.hotword_methods
+        object.__setattr__(
+            self, "hotword_methods", (methods,) if isinstance(methods, str) else tuple(methods)
+        )
+        for method in self.hotword_methods:
+            require_choice("hotword method", method, HotwordMethod)
         if self.search is not None:
             require_choice("search", self.search, Search)
         if self.beam is not None and not 1 <= self.beam <= MAX_BEAM:

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.decoder import Decoder
+from fangyan.search.context import ContextGraph, Match
 from fangyan.search.hypothesis import Hypothesis, log_probabilities
 from fangyan.search.loops import is_looping, starts_looping
 from fangyan.search.tree import feed_trees
+
+_ARCS = 3  # Hotword tokens offered to a hypothesis at each step, for a new phrase and for the one under way.
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,19 @@ class BeamRules:
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
 
 
+class _Candidate(NamedTuple):
+    score: float
+    row: int  # Of the live hypothesis that it continues, or the complement of an ended one's index.
+    token: int
+    match: Match
+
+
 class _Beam:
     """The hypotheses of one clip."""
 
-    def __init__(self, rules: BeamRules, limit: int, break_loops: bool) -> None:
-        self.rules, self.limit, self.break_loops = rules, limit, break_loops
+    def __init__(self, rules: BeamRules, limit: int, break_loops: bool, graph: ContextGraph | None) -> None:
+        self.rules, self.limit, self.break_loops, self.graph = rules, limit, break_loops, graph
+        self.matches = [Match()]
         self.live = [Hypothesis((), 0.0)]
         self.ended: list[Hypothesis] = []
         self.parents = [0]  # For each live hypothesis, the row that it continued.
@@ -40,48 +53,76 @@ class _Beam:
     def advance(self, scores: list[list[float]], tokens: list[list[int]]) -> None:
         rules = self.rules
         candidates = [
-            (hypothesis.score + score, row, token)
-            for row, hypothesis in enumerate(self.live)
-            for score, token in zip(scores[row], tokens[row], strict=True)
+            _Candidate(hypothesis.score + score, row, token, self._follow(match, token))
+            for row, (hypothesis, match) in enumerate(zip(self.live, self.matches, strict=True))
+            for token, score in dict(zip(tokens[row], scores[row], strict=True)).items()
             if score > -math.inf
         ]
         previous, ended = self.live, self.ended
         if not rules.refill:
-            candidates += [(hypothesis.score, ~index, rules.end) for index, hypothesis in enumerate(ended)]
+            candidates += [
+                _Candidate(each.score, ~index, rules.end, Match(earned=each.bonus))
+                for index, each in enumerate(ended)
+            ]
             self.ended = []
-        self.live, self.parents = [], []
-        for score, row, token in sorted(candidates, key=lambda candidate: -candidate[0]):
+        self.live, self.parents, self.matches = [], [], []
+        for score, row, token, match in self._in_order(candidates):
             if token == rules.end:
-                self.ended.append(ended[~row] if row < 0 else Hypothesis(previous[row].tokens, score))
+                self.ended.append(ended[~row] if row < 0 else replace(previous[row], score=score))
             else:
                 longer = (*previous[row].tokens, token)
                 if self.break_loops and starts_looping(longer):
                     continue
-                self.live.append(Hypothesis(longer, score))
+                self.live.append(Hypothesis(longer, score, bonus=match.earned))
+                self.matches.append(match)
                 self.parents.append(row)
             if len(self.live) + (0 if rules.refill else len(self.ended)) == rules.width:
                 break
         self.result = self._conclude(previous[0])
 
+    def add_hotword_tokens(
+        self, log_probs: np.ndarray, scores: list[list[float]], tokens: list[list[int]]
+    ) -> None:
+        """Offer each hypothesis the best ways to start or go on with a phrase, however unlikely alone."""
+        for row, match in enumerate(self.matches if self.graph else ()):
+            for node in {b"", match.node}:
+                arcs, bonuses = self.graph.arcs(node)  # type: ignore[union-attr]
+                values = -log_probs[row, arcs] - bonuses
+                best = arcs[values.argpartition(_ARCS)[:_ARCS]] if len(arcs) > _ARCS else arcs
+                tokens[row] += best.tolist()
+                scores[row] += log_probs[row, best].tolist()
+
+    def _follow(self, match: Match, token: int) -> Match:
+        if self.graph is None:
+            return match
+        return Match(earned=match.earned) if token == self.rules.end else self.graph.follow(match, token)
+
+    def _in_order(self, candidates: list[_Candidate]) -> list[_Candidate]:
+        """Half the beam ignores unfinished phrases, so that false starts never crowd out what was said."""
+        candidates.sort(key=lambda each: -each.score - each.match.earned)
+        sure = (self.rules.width + 1) // 2
+        return candidates[:sure] + sorted(candidates[sure:], key=lambda each: -each.score - each.match.held)
+
     def _conclude(self, last_leader: Hypothesis) -> Hypothesis | None:
         best = max(self.ended, key=self._rank, default=None)
         if not self.live:
-            return best or Hypothesis(last_leader.tokens, last_leader.score, stuck=True)
+            return best or replace(last_leader, stuck=True)
         leader = self.live[0]
         # Without a length divisor scores only fall, so an ending in the lead has won. With one, the search
         # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
         enough = self.rules.length_divisor is None or len(self.ended) >= self.rules.width
-        if best and enough and best.score >= leader.score:
+        hope = max(each.score + match.held for each, match in zip(self.live, self.matches, strict=True))
+        if best and enough and best.total >= hope:
             return best
         if len(leader.tokens) < self.limit and not is_looping(leader.tokens):
             return None
         if best and (self.break_loops or self._rank(best) >= self._rank(leader)):
             return best
-        return Hypothesis(leader.tokens, leader.score, stuck=True)
+        return replace(leader, stuck=True)
 
     def _rank(self, hypothesis: Hypothesis) -> float:
         divisor = self.rules.length_divisor
-        return hypothesis.score / divisor(len(hypothesis.tokens)) if divisor else hypothesis.score
+        return hypothesis.total / divisor(len(hypothesis.tokens)) if divisor else hypothesis.total
 
 
 def attention_beam(
@@ -91,6 +132,7 @@ def attention_beam(
     limits: Sequence[int],
     rules: BeamRules,
     break_loops: bool = False,
+    graphs: Sequence[ContextGraph | None] = (),
 ) -> list[Hypothesis]:
     """The best continuation of each clip's prefix, of at most its limit in tokens.
 
@@ -98,16 +140,25 @@ def attention_beam(
     would repeat a phrase are passed over instead.
     """
     device = cache.device
-    beams = active = [_Beam(rules, limit, break_loops) for limit in limits]
+    graphs = graphs or [None] * len(limits)
+    beams = active = [
+        _Beam(rules, limit, break_loops, graph) for limit, graph in zip(limits, graphs, strict=True)
+    ]
     hidden, visible, _ = feed_trees(decoder, cache, [[prefix] for prefix in prefixes])
     last = (range(len(prefixes)), [len(prefix) - 1 for prefix in prefixes])
     hidden, visible = hidden[last][:, None], visible[last][:, None]
     suppressed = torch.tensor(rules.suppressed + rules.suppressed_first, dtype=torch.long, device=device)
     own_slots = torch.eye(rules.width, dtype=torch.bool, device=device)
     while True:
-        top = _likeliest(decoder.output(hidden), suppressed, rules)
+        log_probs = _allowed(decoder.output(hidden), suppressed, rules)
+        # One more than the width, since one of them may be the end token or begin a loop.
+        top = log_probs.topk(min(rules.width + 1, log_probs.shape[-1]))
+        every = log_probs.cpu().numpy() if any(graphs) else None
         suppressed = suppressed[: len(rules.suppressed)]
-        for beam, scores, tokens in zip(active, top[0].tolist(), top[1].tolist(), strict=True):
+        for index, (scores, tokens) in enumerate(zip(top[0].tolist(), top[1].tolist(), strict=True)):
+            beam = active[index]
+            if every is not None:
+                beam.add_hotword_tokens(every[index], scores, tokens)
             beam.advance(scores, tokens)
         kept = [index for index, beam in enumerate(active) if beam.result is None]
         if not kept:
@@ -126,7 +177,6 @@ def attention_beam(
         hidden = decoder(new_tokens, cache, visible)
 
 
-def _likeliest(logits: Tensor, suppressed: Tensor, rules: BeamRules) -> tuple[Tensor, Tensor]:
+def _allowed(logits: Tensor, suppressed: Tensor, rules: BeamRules) -> Tensor:
     log_probs = log_probabilities(logits if rules.temperature == 1 else logits.float() / rules.temperature)
-    # One more than the width, since one of them may be the end token or begin a loop.
-    return log_probs.index_fill_(-1, suppressed, -math.inf).topk(min(rules.width + 1, logits.shape[-1]))
+    return log_probs.index_fill_(-1, suppressed, -math.inf)

@@ -2,15 +2,18 @@
 
 import heapq
 import math
+from collections.abc import Iterator
 
 from torch import Tensor
 
+from fangyan.search.context import ContextGraph, Match
 from fangyan.search.hypothesis import Hypothesis
 
 BLANK = 0
 
 # For each prefix, the probability of its paths that end in a blank, and of those that end in its last token.
 Beam = dict[tuple[int, ...], tuple[float, float]]
+Frame = dict[int, float]  # Probabilities by token.
 
 
 def ctc_greedy(log_probs: Tensor) -> Hypothesis:
@@ -19,29 +22,66 @@ def ctc_greedy(log_probs: Tensor) -> Hypothesis:
     return Hypothesis(tuple(tokens[tokens != BLANK].tolist()), float(scores.sum()))
 
 
-def ctc_prefix_beam(log_probs: Tensor, width: int) -> list[Hypothesis]:
+class _Boosts:
+    """A context graph's bonuses, as factors on the probabilities of paths."""
+
+    def __init__(self, graph: ContextGraph) -> None:
+        self._graph = graph
+        self.matches: dict[tuple[int, ...], Match] = {(): Match()}
+
+    def __call__(self, prefix: tuple[int, ...], token: int) -> float:
+        before, longer = self.matches[prefix], (*prefix, token)
+        if longer not in self.matches:
+            self.matches[longer] = self._graph.follow(before, token)
+        return math.exp(self.matches[longer].held - before.held)
+
+    def hypothesis(self, prefix: tuple[int, ...], boosted_score: float) -> Hypothesis:
+        match = self.matches[prefix]
+        return Hypothesis(prefix, boosted_score - match.held, bonus=match.earned)
+
+
+def ctc_prefix_beam(log_probs: Tensor, width: int, graph: ContextGraph | None = None) -> list[Hypothesis]:
     """The `width` likeliest label sequences, best first."""
-    top = log_probs.topk(min(width, log_probs.shape[-1]))
+    boosts = _Boosts(graph) if graph else None
     beam: Beam = {(): (1.0, 0.0)}
     log_scale = 0.0
-    for tokens, probabilities in zip(top.indices.tolist(), top.values.double().exp().tolist(), strict=True):
-        grown = _advance(beam, dict(zip(tokens, probabilities, strict=True)), width)
+    for frame, ceilings in _frames(log_probs, width, graph):
+        grown = _advance(beam, frame, ceilings, width, boosts)
         kept = heapq.nlargest(width, grown.items(), key=lambda item: sum(item[1]))
         # Plain probabilities, rescaled at each frame, are much cheaper to add than logarithms.
         best = sum(kept[0][1])
         log_scale += math.log(best)
         beam = {prefix: (blank / best, last / best) for prefix, (blank, last) in kept if blank + last > 0}
-    return [Hypothesis(prefix, log_scale + math.log(sum(paths))) for prefix, paths in beam.items()]
+    finish = boosts.hypothesis if boosts else Hypothesis
+    found = (finish(prefix, log_scale + math.log(sum(paths))) for prefix, paths in beam.items())
+    return sorted(found, key=lambda hypothesis: -hypothesis.total)
 
 
-def _advance(beam: Beam, frame: dict[int, float], width: int) -> Beam:
-    """Extend the beam by one frame, whose likeliest tokens come first."""
+def _frames(log_probs: Tensor, width: int, graph: ContextGraph | None) -> Iterator[tuple[Frame, list[float]]]:
+    """Each frame's likeliest tokens, and the most that each can be worth with a bonus, in falling order."""
+    ceilings = log_probs
+    if graph:
+        ceilings = log_probs.clone()
+        tokens, gains = zip(*graph.largest_gains().items(), strict=True)
+        ceilings[:, tokens] += log_probs.new_tensor(gains)
+        # However many phrases there are, the blank and the likeliest token keep their places.
+        ceilings[:, BLANK] = math.inf
+        ceilings.scatter_(1, log_probs.argmax(1, keepdim=True), math.inf)
+    top = ceilings.topk(min(width, log_probs.shape[-1]))
+    probabilities = log_probs.gather(1, top.indices).double().exp().tolist()
+    for row in zip(top.indices.tolist(), probabilities, top.values.double().exp().tolist(), strict=True):
+        yield dict(zip(row[0], row[1], strict=True)), row[2]
+
+
+def _advance(beam: Beam, frame: Frame, ceilings: list[float], width: int, boosts: _Boosts | None) -> Beam:
+    """Extend the beam by one frame."""
 
     def reaching(prefix: tuple[int, ...], token: int) -> float:
         blank, last = beam[prefix]
-        return blank if prefix and prefix[-1] == token else blank + last
+        paths = blank if prefix and prefix[-1] == token else blank + last
+        return paths * boosts(prefix, token) if boosts else paths
 
-    blank_probability = frame.pop(BLANK, 0.0)
+    blank_probability = frame.get(BLANK, 0.0)
     grown: Beam = {}
     for prefix, (blank, last) in beam.items():
         again = frame.get(prefix[-1], 0.0) if prefix else 0.0
@@ -51,8 +91,9 @@ def _advance(beam: Beam, frame: dict[int, float], width: int) -> Beam:
     # A new prefix has one parent, so one that cannot beat the weakest old prefix is skipped at no loss.
     floor = min(map(sum, grown.values())) if len(grown) == width else 0.0
     for prefix, paths in beam.items():
-        for token, probability in frame.items():
-            if sum(paths) * probability <= floor:
+        for (token, probability), ceiling in zip(frame.items(), ceilings, strict=True):
+            if sum(paths) * ceiling <= floor:
                 break
-            grown.setdefault((*prefix, token), (0.0, reaching(prefix, token) * probability))
+            if token != BLANK:
+                grown.setdefault((*prefix, token), (0.0, reaching(prefix, token) * probability))
     return grown

@@ -13,6 +13,11 @@ class Hypothesis:
     tokens: tuple[int, ...]  # Text only: no prefix and no end token.
     score: float  # Log-probability of the tokens and of ending there.
     stuck: bool = False  # The decoder looped or ran out of room, and was stopped.
+    bonus: float = 0.0  # Earned by hotwords. It helps to choose a hypothesis, and adds no confidence.
+
+    @property
+    def total(self) -> float:
+        return self.score + self.bonus
 
     @property
     def confidence(self) -> float:

@@ -1,6 +1,7 @@
 """Attention rescoring: the decoder chooses among the CTC search's hypotheses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.decoder import Decoder
@@ -27,6 +28,6 @@ def rescore(
         slots = [slot for path in clip_paths for slot in path[len(prefix) - 1 :]]
         targets = [token for hypothesis in hypotheses for token in (*hypothesis.tokens, end)]
         scores = log_probs[slots, targets].cpu().split([len(each.tokens) + 1 for each in hypotheses])
-        scored = (Hypothesis(each.tokens, float(s.sum())) for each, s in zip(hypotheses, scores, strict=True))
-        winners.append(max(scored, key=lambda hypothesis: hypothesis.score))
+        scored = (replace(each, score=float(s.sum())) for each, s in zip(hypotheses, scores, strict=True))
+        winners.append(max(scored, key=lambda hypothesis: hypothesis.total))
     return winners

@@ -1,0 +1,1 @@
+"""Favouring phrases that the user lists: names, places and terms."""

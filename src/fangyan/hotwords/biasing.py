@@ -1,0 +1,61 @@
+"""Applying hotwords to a clip, by each method that the model supports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+
+from fangyan.errors import UsageError
+from fangyan.hotwords.compiled import CompiledHotwords
+from fangyan.hotwords.phrases import Hotwords
+from fangyan.models.family import Family
+from fangyan.nn.network import Network
+from fangyan.search.context import ContextGraph, Spellings
+
+
+@dataclass(frozen=True)
+class Bias:
+    """What hotwords change for one clip."""
+
+    graph: ContextGraph | None = None
+    prompt: tuple[int, ...] = ()
+    states: Tensor | None = None  # In place of the encoder's output.
+
+
+class Biaser:
+    def __init__(self, family: Family, network: Network) -> None:
+        self._family, self._network = family, network
+        self._compiled: WeakKeyDictionary[Hotwords, CompiledHotwords] = WeakKeyDictionary()
+        supported = {"graph": True, "encoder": network.context is not None, "prompt": family.takes_prompt}
+        self.methods = tuple(name for name, is_supported in supported.items() if is_supported)
+
+    def compile(self, hotwords: Hotwords) -> CompiledHotwords:
+        if hotwords not in self._compiled:
+            self._compiled[hotwords] = CompiledHotwords(hotwords, self._family.vocabulary, self._spellings)
+        return self._compiled[hotwords]
+
+    def bias(self, hotwords: Hotwords, methods: Sequence[str], states: Tensor, ctc: Tensor | None) -> Bias:
+        if unknown := [method for method in methods if method not in self.methods]:
+            raise UsageError(f"This model has no {unknown[0]} hotwords: use {' or '.join(self.methods)}.")
+        methods, compiled = methods or self.methods, self.compile(hotwords)
+        if ctc is None:
+            return Bias(compiled.whole_graph)
+        if not (phrases := compiled.shortlist(ctc)):
+            return Bias()
+        biased = None
+        if "encoder" in methods and (module := self._network.context):
+            biased = module(states[None], compiled.vectors(module, phrases))[0]
+        return Bias(
+            compiled.graph(phrases) if "graph" in methods else None,
+            tuple(token for each in phrases for token in compiled.tokens(each))
+            if "prompt" in methods
+            else (),
+            biased,
+        )
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        vocabulary = self._family.vocabulary
+        return Spellings([vocabulary.spell(token) for token in range(len(vocabulary))])

@@ -1,0 +1,121 @@
+"""The context graph: an Aho-Corasick automaton that rewards hypotheses for spelling listed phrases.
+
+It reads bytes, so that a match does not depend on where a model's tokens begin and end. A node is the bytes
+matched so far. Failure links and arcs are worked out when first needed, so a long list compiles quickly.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_REMEMBERED = 1 << 16
+
+
+def fold(spelling: bytes) -> bytes:
+    """Neither spaces nor letter case decide a match."""
+    return spelling.lower().replace(b" ", b"")
+
+
+class Spellings:
+    """What each token of a vocabulary spells, and the reverse."""
+
+    def __init__(self, pieces: Sequence[bytes]) -> None:
+        self.pieces = pieces
+        self.tokens: dict[bytes, list[int]] = {}
+        for token, piece in enumerate(pieces):
+            self.tokens.setdefault(fold(piece), []).append(token)
+
+
+class Match(NamedTuple):
+    """Where a hypothesis stands in the graph."""
+
+    node: bytes = b""
+    earned: float = 0.0  # By whole phrases.
+    advanced: float = 0.0  # For the phrase under way, and given back if that fails.
+
+    @property
+    def held(self) -> float:
+        return self.earned + self.advanced
+
+
+class ContextGraph:
+    def __init__(self, bonuses: Mapping[bytes, float], spellings: Spellings) -> None:
+        """`bonuses` gives, for each folded phrase, what it adds to a hypothesis's log-probability."""
+        self._bonuses, self._spellings = bonuses, spellings
+        self._sorted = sorted(bonuses)
+        self._ranked = np.array([bonuses[phrase] / len(phrase) for phrase in self._sorted])
+        self._step = lru_cache(_REMEMBERED)(self._step)  # type: ignore[method-assign]
+        self._advance = lru_cache(_REMEMBERED)(self._advance)  # type: ignore[method-assign]
+        self.arcs = lru_cache(_REMEMBERED)(self.arcs)  # type: ignore[method-assign]
+
+    def follow(self, match: Match, token: int) -> Match:
+        node, earned, advanced = self._step(match.node, token)
+        return Match(node, match.earned + earned, advanced)
+
+    def read(self, tokens: Sequence[int]) -> Match:
+        match = Match()
+        for token in tokens:
+            match = self.follow(match, token)
+        return match
+
+    def arcs(self, node: bytes) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        """The tokens that carry a phrase on from the node, and the bonus held after each."""
+        first, last = self._span(node)
+        pieces = {
+            phrase[len(node) : end]
+            for phrase in self._sorted[first:last]
+            for end in range(len(node) + 1, len(phrase) + 1)
+        }
+        bonuses = {
+            token: self._bonuses.get(node + piece, 0.0) + self._advance(node + piece)
+            for piece in sorted(pieces & self._spellings.tokens.keys())
+            for token in self._spellings.tokens[piece]
+        }
+        return np.fromiter(bonuses, np.intp), np.fromiter(bonuses.values(), np.float32)
+
+    def largest_gains(self) -> dict[int, float]:
+        """For each token that is part of a phrase, about the most that it can add. For short lists only."""
+        gains: dict[int, float] = {}
+        for phrase in self._sorted:
+            for node in (phrase[:end] for end in range(len(phrase))):
+                for token, held in zip(*(each.tolist() for each in self.arcs(node)), strict=True):
+                    gains[token] = max(gains.get(token, 0.0), held - self._advance(node))
+        return gains
+
+    def _step(self, node: bytes, token: int) -> Match:
+        piece = self._spellings.pieces[token]
+        # A Latin phrase starts only where a word does: "ai" is not in "said".
+        earned, starts = 0.0, True
+        for byte in piece.lower():
+            if byte != ord(" "):
+                node = self._fall_back(node + bytes([byte])) if node or starts else b""
+                earned += self._ending(node)
+            starts = not ord("a") <= byte <= ord("z")
+        return Match(node, earned, self._advance(node))
+
+    def _fall_back(self, read: bytes) -> bytes:
+        """Follow failure links: the longest ending of what was read that begins a phrase."""
+        while read:
+            index = bisect_left(self._sorted, read)
+            if index < len(self._sorted) and self._sorted[index].startswith(read):
+                break
+            read = read[1:]
+        return read
+
+    def _ending(self, node: bytes) -> float:
+        """The bonus of the longest phrase that ends here."""
+        return next(filter(None, (self._bonuses.get(node[start:]) for start in range(len(node)))), 0.0)
+
+    def _advance(self, node: bytes) -> float:
+        """The node's share of the best phrase that it begins, which keeps a hypothesis in the beam."""
+        first, last = self._span(node)
+        first += node in self._bonuses
+        return len(node) * float(self._ranked[first:last].max(initial=0))
+
+    def _span(self, node: bytes) -> tuple[int, int]:
+        """The phrases that begin with the node. No UTF-8 holds the byte 255."""
+        return bisect_left(self._sorted, node), bisect_left(self._sorted, node + b"\xff")
