@@ -31,12 +31,12 @@ def key_mask(valid: Tensor | None) -> Tensor | None:
     return None if valid is None else valid[:, None, None]
 
 
-def chunk_mask(valid: Tensor | None, frames: Tensor, chunk: int | None) -> Tensor | None:
-    """The key mask under which each of `frames` hears its own chunk and those before it."""
+def chunk_mask(valid: Tensor | None, frames: Tensor, chunk: int | None, last: int = 0) -> Tensor | None:
+    """The key mask under which all `frames`, or the `last` few, hear their own chunk and those before it."""
     mask = key_mask(valid)
     if chunk is None:
         return mask
-    heard = frames[None] // chunk <= frames[:, None] // chunk
+    heard = frames[None] // chunk <= frames[-last:, None] // chunk
     return heard if mask is None else heard & mask
 
 
@@ -89,11 +89,10 @@ class DepthwiseConv(nn.Conv1d):
     def __init__(self, channels: int, kernel: int, bias: bool = True) -> None:
         super().__init__(channels, channels, kernel, groups=channels, bias=bias)
 
-    def pad(self, x: Tensor, causal: bool = False) -> Tensor:
-        """Add the zero frames that keep the length."""
+    def pad(self, x: Tensor) -> Tensor:
+        """Add, on both sides, the zero frames that keep the length."""
         context = self.kernel_size[0] - 1
-        before = context if causal else context // 2
-        return F.pad(x, (0, 0, before, context - before))
+        return F.pad(x, (0, 0, context // 2, context - context // 2))
 
     def forward(self, x: Tensor) -> Tensor:
         return depthwise(x, self.weight, self.bias)
@@ -102,6 +101,7 @@ class DepthwiseConv(nn.Conv1d):
 class Subsampling(nn.Module):
     """Normalises filterbank frames and reduces them from 10 ms to 40 ms."""
 
+    STRIDE = 4
     CONTEXT = 6  # Frames that the two convolutions use up.
 
     mean: Tensor
@@ -123,7 +123,7 @@ class Subsampling(nn.Module):
 
 
 class PositionAttention(nn.Module):
-    """Self-attention whose scores have a second term, from projected position vectors."""
+    """Self-attention whose scores have a second term, from the projected distance between frames."""
 
     def __init__(self, width: int, heads: int, norm_eps: float, out_bias: bool = True) -> None:
         super().__init__()
@@ -136,15 +136,14 @@ class PositionAttention(nn.Module):
         self.out = nn.Linear(width, width, bias=out_bias)
 
     def forward(self, x: Tensor, positions: Tensor, mask: Tensor | None) -> Tensor:
-        """`positions` has a row for each key, or a row for each distance from time - 1 down to 1 - time."""
+        """`positions` has a row for each distance from time - 1 down to 1 - time."""
         query, key, value = split_heads(self.qkv(self.norm(x)), 3, self.heads)
         projected = split_heads(self.position(positions), 1, self.heads)[0]
         scores = ((query + self.position_bias[:, None]) * query.shape[-1] ** -0.5) @ projected.mT
         time = key.shape[2]
-        if scores.shape[-1] != time:
-            # Row i starts one column to the left of row i - 1, which a stride expresses without a copy.
-            batch, head, row, _ = scores.stride()
-            scores = scores.as_strided((*scores.shape[:3], time), (batch, head, row - 1, 1), time - 1)
+        # Row i starts one column to the left of row i - 1, which a stride expresses without a copy.
+        batch, head, row, _ = scores.stride()
+        scores = scores.as_strided((*scores.shape[:3], time), (batch, head, row - 1, 1), time - 1)
         if mask is not None:
             scores = scores.masked_fill(~mask, -math.inf)
         attended = F.scaled_dot_product_attention(query + self.content_bias[:, None], key, value, scores)
