@@ -9,7 +9,7 @@ import torch
 from huggingface_hub import snapshot_download
 
 from benchmarks.measure import Side
-from tests.oracles import dolphin, firered
+from tests.oracles import dolphin, firered, firered_lid
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,13 @@ def _firered(cache: Path, tiny: bool) -> Lineup:
     return Lineup(sides, {"fangyan": ["makers"]}, True)
 
 
+def _firered_lid(cache: Path, tiny: bool) -> Lineup:
+    size = "tiny" if tiny else "full"
+    folder = str(_cached(cache / f"firered-lid-{size}", lambda to: firered_lid.write_checkpoint(to, size)))
+    sides = {"fangyan": Side("ours_identify", folder), "makers": Side("firered_lid", folder)}
+    return Lineup(sides, {"fangyan": ["makers"]}, True)
+
+
 def _whisper(cache: Path, tiny: bool) -> Lineup:
     name = "whisper-tiny" if tiny else "whisper-small"
     folder = snapshot_download(f"openai/{name}", allow_patterns=["*.json", "merges.txt", "model.safetensors"])
@@ -112,4 +119,9 @@ def _whisper(cache: Path, tiny: bool) -> Lineup:
     return Lineup(sides, {"fangyan": list(peers)}, False, tuple(variants))
 
 
-LINEUPS = {"dolphin-cn-small": _dolphin, "firered-asr2-aed": _firered, "whisper-small": _whisper}
+LINEUPS = {
+    "dolphin-cn-small": _dolphin,
+    "firered-asr2-aed": _firered,
+    "firered-lid": _firered_lid,
+    "whisper-small": _whisper,
+}

@@ -2,6 +2,7 @@
 
     python -m benchmarks.transcribe whisper-small --manifest clips.jsonl --cache /tmp/models
 
+With firered-lid, the text is the label.
 For what int8 and the short window cost in accuracy, add
 `--sides fangyan fangyan-float32 fangyan-full-window --modes batch`.
 The peers are listed in benchmarks/requirements.txt and tests/oracles/requirements.txt.
@@ -17,7 +18,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import measure
 
-MODELS = ["dolphin-cn-small", "firered-asr2-aed", "whisper-small"]
+MODELS = ["dolphin-cn-small", "firered-asr2-aed", "firered-lid", "whisper-small"]
 MODES = ["single", "batch"]
 
 

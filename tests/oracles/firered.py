@@ -35,21 +35,25 @@ def write_checkpoint(folder, size="tiny", seed=0):
     tokens = vocabulary(SPECIAL_TOKENS, shape.tokens)
     write_symbol_table(folder / "dict.txt", tokens)
     (folder / "config.yaml").write_bytes(b"")
-    (folder / "cmvn.ark").write_bytes(_kaldi_statistics())
+    (folder / "cmvn.ark").write_bytes(kaldi_statistics())
     (folder / "train_bpe1000.model").write_bytes(_sentencepiece_model())
 
     weights = Weights(seed)
-    _draw_encoder(weights, shape)
-    _draw_decoder(weights, shape, tokens)
+    draw_encoder(weights, shape)
+    draw_decoder(weights, shape, len(tokens), [[SOS]], spoken_ids(tokens))
     weights.ctc_head("ctc.ctc_lo", shape.width, len(tokens), spoken_ids(tokens))
+    save_weights(folder, weights, shape, odim=len(tokens), n_layers_dec=shape.layers)
+    return folder
+
+
+def save_weights(folder, weights, shape, **decoder_sizes):
     args = Namespace(
+        **decoder_sizes,
         idim=80,
-        odim=len(tokens),
         d_model=shape.width,
         d_inner=4 * shape.width,
         n_head=shape.heads,
         n_layers_enc=shape.layers,
-        n_layers_dec=shape.layers,
         kernel_size=KERNEL,
         pe_maxlen=POSITIONS,
         subsample=4,
@@ -61,10 +65,9 @@ def write_checkpoint(folder, size="tiny", seed=0):
         dropout_rate=0.1,
     )
     torch.save({"args": args, "model_state_dict": dict(weights)}, folder / "model.pth.tar")
-    return folder
 
 
-def _kaldi_statistics():
+def kaldi_statistics():
     frames = 1_000_000
     sums, squares = filterbank_statistics(frames)
     return b"\0BDM " + struct.pack("<bibi162d", 4, 2, 4, 81, *sums, frames, *squares, 0)
@@ -84,7 +87,7 @@ def _projections(name):
     return [f"{name}.{part}" for part in ("w_qs", "w_ks", "w_vs", "fc")]
 
 
-def _draw_encoder(weights, shape):
+def draw_encoder(weights, shape):
     width, gain = shape.width, residual_gain(shape.layers)
     weights.subsampling("encoder.input_preprocessor.conv", 32)
     weights.layer("encoder.input_preprocessor.out", width, 19 * 32, gain=3.0)
@@ -109,10 +112,10 @@ def _draw_encoder(weights, shape):
         weights.norm(f"{block}.layer_norm", width)
 
 
-def _draw_decoder(weights, shape, tokens):
+def draw_decoder(weights, shape, size, prefix, spoken):
     width, gain, scale = shape.width, residual_gain(shape.layers), math.sqrt(shape.width)
     embedding = "decoder.tgt_word_emb.weight"
-    weights.draw(embedding, len(tokens), width, spread=1 / scale)
+    weights.draw(embedding, size, width, spread=1 / scale)
     weights["decoder.positional_encoding.pe"] = sinusoids(torch.arange(POSITIONS), width)
     weights.norm("decoder.layer_norm_out", width)
     biases = (True, False, True, True)
@@ -125,8 +128,8 @@ def _draw_decoder(weights, shape, tokens):
         for name in ("self_attn", "cross_attn", "mlp"):
             weights.norm(f"{block}.{name}_norm", width)
     weights.grammar(
-        [[SOS]],
-        spoken_ids(tokens),
+        prefix,
+        spoken,
         EOS,
         embedding=embedding,
         scale=scale,
@@ -160,9 +163,12 @@ def load(folder):
 class Oracle:
     """The makers' model, on one clip of float32 samples in -1..1."""
 
-    def __init__(self, folder):
-        self.recognizer = load_recognizer(folder)
+    decoder_name = "decoder"
+
+    def __init__(self, folder, load=load_recognizer):
+        self.recognizer = load(folder)
         self.model = self.recognizer.model
+        self.decoder = self.model.get_submodule(self.decoder_name)
         # Their own loader lets missing and unknown tensors pass.
         stored = torch.load(folder / "model.pth.tar", weights_only=False, mmap=True)
         self.model.load_state_dict(stored["model_state_dict"], strict=True)
@@ -188,7 +194,7 @@ class Oracle:
     def decoder_log_probs(self, samples, tokens):
         """Row i is the distribution of the token after tokens[: i + 1], before the search's smoothing."""
         # The makers ship only a search, so this chains their modules.
-        decoder, memory, tokens = self.model.decoder, self.encode(samples)[None], torch.tensor([tokens])
+        decoder, memory, tokens = self.decoder, self.encode(samples)[None], torch.tensor([tokens])
         mask = decoder.upper_triangular_is_0(tokens.shape[1])[None]
         hidden = decoder.tgt_word_emb(tokens) * decoder.scale + decoder.positional_encoding(tokens)
         for layer in decoder.layer_stack:

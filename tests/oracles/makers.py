@@ -18,9 +18,13 @@ TORCHAUDIO_EXTENSION = {
 }
 
 
-def import_makers(name, *, needs, unused):
-    """Import a module. `unused` maps each module to stand in for to the names imported from it."""
-    for package in (name.partition(".")[0], "torchaudio", *needs):
+def import_makers(name, *, needs, unused, skip_root=False):
+    """Import a module. `unused` maps each module to stand in for to the names imported from it.
+
+    With `skip_root`, the top package's own `__init__` is not run.
+    """
+    root = name.partition(".")[0]
+    for package in (root, "torchaudio", *needs):
         if find_spec(package) is None:
             import pytest  # Only here, so that it adds nothing to a benchmarked process.
 
@@ -28,6 +32,8 @@ def import_makers(name, *, needs, unused):
     if name in sys.modules:
         return sys.modules[name]
     stand_ins = {module: dict.fromkeys(names) for module, names in unused.items()}
+    if skip_root:
+        stand_ins[root] = {"__path__": find_spec(root).submodule_search_locations}
     with _standing_in(stand_ins | {"torchaudio._extension": TORCHAUDIO_EXTENSION}), _settings_kept():
         return importlib.import_module(name)
 

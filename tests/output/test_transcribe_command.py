@@ -72,7 +72,7 @@ def test_options_reach_the_recogniser(cli, fake):
     settings = "--model dolphin-cn-base --device CPU --precision float32 --hub modelscope --threads 3"
     choices = "--format SRT --dialect 陕西 --search attention --beam 2 --full-window --no-detect-speech -q"
     assert cli("transcribe", "a.wav", *settings.split(), *choices.split()).out.startswith("1\n00:00:00,000")
-    loaded = {"device": "cpu", "precision": "float32", "hub": "modelscope", "threads": 3}
+    loaded = {"identifier": None, "device": "cpu", "precision": "float32", "hub": "modelscope", "threads": 3}
     assert fake.loads == [("dolphin-cn-base", loaded)]
     options = fake.options
     assert (options.dialect, options.search, options.beam) == ("陕西", "attention", 2)

@@ -2,13 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
 from fangyan.models.catalogue import Hub
 from fangyan.output.writers import one_line
-from fangyan.recognition.options import Channels, Device, Precision
+from fangyan.recognition.options import Channels, Device, HotwordMethod, Precision
 from fangyan.text.script import Script
 
 
@@ -34,6 +34,14 @@ ThreadsOption = Annotated[int | None, Option(min=1, help="The number of CPU thre
 HubOption = Annotated[Hub, choice("Where to download from; auto tries both.")]
 
 DialectOption = Annotated[str | None, Option(help="Force this dialect, by label or Chinese name.")]
+HotwordsOption = Annotated[Path | None, Option(help="A phrase a line, with an optional weight.")]
+HotwordMethodOption = Annotated[
+    list[str] | None,
+    Option(
+        metavar=f"[{'|'.join(get_args(HotwordMethod))}]",
+        help="Repeat it for several; by default, all that the model supports.",
+    ),
+]
 ScriptOption = Annotated[Script, choice("The characters to write.")]
 
 OutputOption = Annotated[
@@ -42,6 +50,11 @@ OutputOption = Annotated[
 ]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+
+
+def hotword_methods(names: list[str] | None) -> tuple[HotwordMethod, ...]:
+    """`Options` checks them."""
+    return tuple(cast(HotwordMethod, name.lower()) for name in names or ())
 
 
 def tell(message: str) -> None:

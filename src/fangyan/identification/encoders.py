@@ -1,17 +1,20 @@
 """Listening to the inner layers of a model's encoder, of whatever family."""
 
 import hashlib
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fangyan.audio.pauses import pause_frames
+from fangyan.errors import ModelError
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.digests import file_digest
 from fangyan.models.family import Samples
@@ -21,11 +24,14 @@ from fangyan.recognition.engine import Engine
 
 # For each layer, counted from 1, the steps (time, width) of one stretch: normalised, and without pauses.
 Heard = dict[int, Tensor]
+# What a classifier takes for one stretch: (layers, time, width) from each of its encoders.
+Steps = Sequence[Tensor]
 
 STEP_SECONDS = 0.08
 
 
 class Encoder(ABC):
+    engine: SpeechEngine
     blocks: nn.ModuleList
     frame_seconds: float
 
@@ -33,10 +39,11 @@ class Encoder(ABC):
     def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
         """Encode each batch inside `tap`."""
 
-    def rows(self, output: Tensor, speech: Sequence[Samples]) -> Iterable[Tensor]:
+    def rows(self, output: Any, speech: Sequence[Samples]) -> Iterable[Tensor]:
         """A block's output for a batch, stretch by stretch."""
         return output
 
+    @torch.inference_mode()
     def hear(self, speech: Sequence[Samples], layers: Collection[int]) -> list[Heard]:
         """No layer above the highest of `layers` is run."""
         tap = Tap(self, speech, layers, stop=True)
@@ -49,18 +56,20 @@ class Encoder(ABC):
 
 
 class NetworkEncoder(Encoder):
+    engine: Engine
+
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self.engine = engine
         self.blocks, self.frame_seconds = engine.network.encoder.blocks, engine.family.frame_seconds
 
     def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
-        features = [self._engine.family.features(samples, full_window=False) for samples in speech]
-        for batch in self._engine.batches([len(each) for each in features]):
+        features = [self.engine.family.features(samples, full_window=False) for samples in speech]
+        for batch in self.engine.batches([len(each) for each in features]):
             with tap(batch):
-                self._engine.encode([features[index] for index in batch])
+                self.engine.encoder_states([features[index] for index in batch])
 
     def serves(self, speech: Sequence[Samples], full_window: bool) -> bool:
-        features = partial(self._engine.family.features, min(speech, key=len))
+        features = partial(self.engine.family.features, min(speech, key=len))
         return not full_window or len(features(True)) == len(features(False))
 
 
@@ -68,21 +77,26 @@ def encoder_of(engine: SpeechEngine) -> Encoder:
     if isinstance(engine, Engine):
         return NetworkEncoder(engine)
     from fangyan.identification.qwen import QwenEncoder
+    from fangyan.qwen.engine import QwenEngine
 
+    assert isinstance(engine, QwenEngine)
     return QwenEncoder(engine)
 
 
-def weights_digest(folder: Path) -> str:
-    """Names a model wherever it lies. Settings files are left out, since hubs differ in them."""
+def describe_encoder(folder: Path) -> tuple[str, int]:
+    """A digest that names the model wherever it lies, and its encoder's depth. No weights are loaded."""
     if holds_qwen(folder):
         require_transformers()
         from fangyan.qwen.checkpoint import QwenCheckpoint
 
-        files = QwenCheckpoint(folder).files
+        qwen = QwenCheckpoint(folder)
+        files, depth = qwen.files, qwen.config.to_dict()["audio_config"]["encoder_layers"]
     else:
-        files = open_checkpoint(folder).files
+        checkpoint = open_checkpoint(folder)
+        files, depth = checkpoint.files, checkpoint.family.config.encoder.layers
+    # Settings files are left out, since hubs differ in them.
     digests = [file_digest(path) for path in files if path.suffix not in (".json", ".yaml")]
-    return hashlib.sha256(" ".join(digests).encode()).hexdigest()
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest(), depth
 
 
 class _Enough(Exception):
@@ -104,8 +118,11 @@ class Tap:
         speech = [self._speech[index] for index in indices]
         pauses = [torch.from_numpy(pause_frames(each, self._encoder.frame_seconds)) for each in speech]
         done = dict.fromkeys(self._layers, 0)  # A pass may take its stretches together or one by one.
+        thread = threading.get_ident()
 
-        def listen(layer: int, _: nn.Module, inputs: object, output: Tensor) -> None:
+        def listen(layer: int, _: nn.Module, inputs: object, output: Any) -> None:
+            if threading.get_ident() != thread:  # Another caller's pass through the same model.
+                return
             for frames in self._encoder.rows(output, speech[done[layer] :]):
                 self.heard[indices[done[layer]]][layer] = self._steps(frames, pauses[done[layer]])
                 done[layer] += 1
@@ -125,5 +142,7 @@ class Tap:
         spoken = frames if pauses.all() else frames[~pauses.to(frames.device)]
         # A few frames have huge activations, which would otherwise decide every mean.
         spoken = F.layer_norm(spoken.float(), spoken.shape[-1:])
+        if not spoken.isfinite().all():
+            raise ModelError("The encoder's arithmetic overflowed. Use --precision bfloat16 or float32.")
         size = min(len(spoken), max(1, round(STEP_SECONDS / self._encoder.frame_seconds)))
         return spoken[: len(spoken) // size * size].unflatten(0, (-1, size)).mean(1)

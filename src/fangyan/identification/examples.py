@@ -1,23 +1,30 @@
 """From labelled clips to the views that an identifier is trained on."""
 
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Sequence
+from enum import IntEnum
 
-import numpy as np
-
-from fangyan.audio.decode import read_blocks
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError
-from fangyan.identification.views import draw_view
+from fangyan.identification.views import draw_view, reversed_view
 from fangyan.models.family import Samples
 from fangyan.recognition.cutting import Cutter
 from fangyan.recognition.options import Options
+from fangyan.recognition.pipeline import clip_blocks
 
 _LONGEST_SECONDS = 12.0
 _VIEWS_PER_LABEL = 200
 _MOST_VIEWS = 8  # Of one clip.
+
+
+class Kind(IntEnum):
+    CLEAN = 0
+    CHANGED = 1  # Another voice and channel, with the same dialect.
+    REVERSED = 2  # The same voice and channel, with no dialect.
+
+
+Example = tuple[Kind, Samples]
 
 
 def view_counts(clips: Sequence[Clip]) -> dict[str | None, int]:
@@ -28,17 +35,19 @@ def view_counts(clips: Sequence[Clip]) -> dict[str | None, int]:
     }
 
 
-def read_views(clip: Clip, count: int) -> tuple[list[Samples], list[Samples]]:
-    """The clip's stretches of speech, and `count` changed views of them, or one of each if that is more."""
-    assert clip.audio is not None
-    blocks = read_blocks(clip.audio, start=clip.start, end=clip.end, channel=clip.channel)
-    cutter = Cutter(blocks, _LONGEST_SECONDS, Options())
+def read_stretches(clip: Clip) -> list[Samples]:
+    cutter = Cutter(clip_blocks(clip, Options()), _LONGEST_SECONDS, Options())
     stretches = [stretch.samples for stretch in cutter]
     if cutter.error:
         raise AudioError(cutter.error)
-    if not stretches or not count:
-        return stretches, []
-    # Seeded by the sound, so that neither a clip's name nor its place in the manifest changes its views.
-    rng = np.random.default_rng(int.from_bytes(hashlib.sha256(stretches[0].tobytes()).digest()[:8]))
-    turns = range(max(count, len(stretches)))
-    return stretches, [draw_view(stretches[turn % len(stretches)], rng) for turn in turns]
+    return stretches
+
+
+def make_examples(stretches: Sequence[Samples], views: int) -> list[Example]:
+    """The stretches, `views` changed views (or one of each stretch, if that is more) and one reversed."""
+    examples = [(Kind.CLEAN, stretch) for stretch in stretches]
+    if stretches and views:
+        turns = (divmod(turn, len(stretches)) for turn in range(max(views, len(stretches))))
+        examples += [(Kind.CHANGED, draw_view(stretches[index], number)) for number, index in turns]
+        examples.append((Kind.REVERSED, reversed_view(max(stretches, key=len))))
+    return examples

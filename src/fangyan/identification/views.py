@@ -3,6 +3,7 @@
 The changes are drawn without regard to the label, so they leave the dialect as the one steady cue.
 """
 
+import hashlib
 from fractions import Fraction
 
 import av
@@ -12,10 +13,11 @@ import torch
 from fangyan.audio import SAMPLE_RATE, effects
 from fangyan.audio.convert import resample
 from fangyan.models.family import Samples
+from fangyan.recognition.cutting import LEAST_SAMPLES
 
-_CROP_SECONDS = (2.0, 6.0)
+_CROP_SECONDS = (2.5, 6.0)
 _PITCH = 1.4  # At most, up or down: most of the way between men and women.
-_TEMPO = 1.2
+_TEMPO = 1.3
 _FORMANTS_PER_PITCH = 0.35  # As an exponent: vocal tracts differ less than vocal folds.
 _TONE_HERTZ = (0, 150, 300, 600, 1200, 2400, 4000, 6000, 8000)
 _TONE_DECIBELS = 5.0  # The deviation of the gain at each of those.
@@ -23,11 +25,13 @@ _GRAIN = 512
 _ENVELOPE_TERMS = 26  # Of the cepstrum: fewer samples than the period of a high voice.
 
 
-def draw_view(samples: Samples, rng: np.random.Generator) -> Samples:
+def draw_view(samples: Samples, number: int, crop: bool = True) -> Samples:
     """A crop, so that length is no cue, changed in the order that sound travels."""
+    # Seeded by the sound, so that neither a clip's name nor its place among others changes its views.
+    rng = np.random.default_rng([number, *hashlib.sha256(samples.tobytes()).digest()[:8]])
     size = round(rng.uniform(*_CROP_SECONDS) * SAMPLE_RATE)
     start = rng.integers(max(1, len(samples) - size))
-    view = samples[start : start + size]
+    view = samples[start : start + size] if crop else samples
     if rng.random() < 0.75:
         pitch = _PITCH ** rng.uniform(-1, 1)
         formants = pitch**_FORMANTS_PER_PITCH * rng.uniform(0.95, 1.05)
@@ -42,7 +46,13 @@ def draw_view(samples: Samples, rng: np.random.Generator) -> Samples:
         view = effects.telephone(view)
     if rng.random() < 0.25:
         view = through_codec(view, "libopus", bit_rate=int(rng.integers(8000, 24000)))
-    return _at_peak(view, 10 ** rng.uniform(-1.5, 0))
+    # A faster tempo must not leave less than an encoder's first frame.
+    return np.pad(_at_peak(view, 10 ** rng.uniform(-1.5, 0)), (0, max(0, LEAST_SAMPLES - len(view))))
+
+
+def reversed_view(samples: Samples) -> Samples:
+    """Played backwards, speech keeps its voice and its channel but is in no dialect."""
+    return samples[: round(_CROP_SECONDS[1] * SAMPLE_RATE)][::-1].copy()
 
 
 def change_voice(samples: Samples, pitch: float, formants: float, tempo: float) -> Samples:

@@ -7,7 +7,7 @@ from typing import Literal
 from fangyan.errors import UsageError, suggest
 
 Hub = Literal["auto", "huggingface", "modelscope"]
-Family = Literal["dolphin", "firered", "qwen", "whisper"]
+Family = Literal["dolphin", "firered", "firered-lid", "qwen", "whisper"]
 
 DEFAULT_MODEL = "dolphin-cn-small"
 
@@ -23,10 +23,13 @@ class Entry:
 
     @property
     def abilities(self) -> tuple[str, ...]:
+        if self.family == "firered-lid":
+            return ("dialect", "northern and south-western Mandarin as groups only")
         if self.family == "qwen":
-            return ("transcription", "dialect", "only Cantonese is told from other Chinese")
+            return ("transcription", "hotwords", "dialect", "only Cantonese is told from other Chinese")
         dialect = ("dialect",) if self.family == "dolphin" else ()
-        return ("transcription", *dialect, "character times")
+        streaming = ("streaming",) if self.name.endswith("-streaming") else ()
+        return ("transcription", "hotwords", *dialect, "character times", *streaming)
 
 
 def _dolphin(variant: str, megabytes: int, weights: str, known: Mapping[str, str] | None = None) -> Entry:
@@ -86,6 +89,7 @@ _DOLPHIN_SMALL_TABLES = {
     "units.txt": "1325172a696c68215206057f74be3fd527f54413173fad55dca04349e5070699",
     "global_cmvn": "b1d75d6230fbbd34ae8eefc2f2488cfcb28b9894af7f14f27dc1576f081258f3",
 }
+_FIRERED_CMVN = "6efba6105429d1630c05d818d956bfe4edfad37a04b3b27bb5a029b9adb37945"
 _ENTRIES = (
     _dolphin(
         "small",
@@ -112,9 +116,21 @@ _ENTRIES = (
             "modelscope": ("xukaituo/FireRedASR2-AED",),
         },
         files={
-            "cmvn.ark": "6efba6105429d1630c05d818d956bfe4edfad37a04b3b27bb5a029b9adb37945",
+            "cmvn.ark": _FIRERED_CMVN,
             "dict.txt": None,
             "model.pth.tar": "4677cbd30988d63ed3e777f6a42a1e5260a3865317f6e15e488bef40954f7054",
+        },
+    ),
+    Entry(
+        name="firered-lid",
+        family="firered-lid",
+        megabytes=3550,
+        licence="Apache-2.0",
+        repositories={"huggingface": ("FireRedTeam/FireRedLID",), "modelscope": ("xukaituo/FireRedLID",)},
+        files={
+            "cmvn.ark": _FIRERED_CMVN,
+            "dict.txt": None,
+            "model.pth.tar": "7dee2a280e9b11d5241a0e3d4fa60ee1520a036a2e8385f17960371cfea10093",
         },
     ),
     _qwen(

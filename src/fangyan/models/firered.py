@@ -1,12 +1,14 @@
-"""FireRedASR2-AED: its files and its search."""
+"""FireRedASR2-AED and FireRedLID: their files, the search of one and the labels of the other."""
 
 import struct
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fangyan.dialects import MANDARIN
 from fangyan.errors import ModelError
 from fangyan.models.family import Checkpoint, Family, Opening
 from fangyan.models.weights import Weights, decoder_attention, feed_forward, read_pickle, within
@@ -14,7 +16,21 @@ from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
 from fangyan.search.beam import BeamRules
+from fangyan.search.hypothesis import log_probabilities
+from fangyan.search.tree import feed_trees
 from fangyan.text.vocabulary import Vocabulary, read_units
+
+# FireRedLID's Chinese groups. Those that hold several of our dialects keep the model's own name.
+_LABEL_OF_GROUP = {
+    "mandarin": MANDARIN,
+    "min": "minnan",
+    "north": "north",
+    "other": "other",
+    "wu": "wuyu",
+    "xiang": "changsha",
+    "xinan": "xinan",
+    "yue": "cantonese",
+}
 
 
 class FireRed(Family):
@@ -39,6 +55,41 @@ class FireRed(Family):
         self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
     ) -> list[Opening]:
         return [Opening((self.start,))] * len(cache.memory_lengths)
+
+
+class FireRedLid(FireRed):
+    """Its decoder writes a language and, after Chinese, a group of dialects."""
+
+    name = "firered-lid"
+    transcribes = False
+
+    def __init__(self, config: NetworkConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self._chinese = vocabulary.id("zh")
+        self._groups = [name for name in _LABEL_OF_GROUP if name in vocabulary.ids]
+        self._group_tokens = [vocabulary.id(name) for name in self._groups]
+        self._languages = sorted({*range(len(vocabulary))} - {*vocabulary.specials(), *self._group_tokens})
+        self.dialects = tuple(_LABEL_OF_GROUP[name] for name in self._groups)
+
+    def open(
+        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
+    ) -> list[Opening]:
+        # One pass gives the language, and the group if that language is Chinese.
+        prefix = (self.start, self._chinese)
+        hidden, _, _ = feed_trees(decoder, cache, [[prefix]] * len(cache.memory_lengths))
+        log_probs = log_probabilities(decoder.output(hidden)) / self.rules.temperature
+        languages = [self._languages[each] for each in log_probs[:, 0, self._languages].argmax(-1).tolist()]
+        groups = log_probs[:, 1, self._group_tokens].double().softmax(-1)
+        return [
+            Opening(
+                prefix,
+                f"zh {self._groups[row.argmax()]}",
+                dict(zip(self.dialects, row.tolist(), strict=True)),
+            )
+            if always_chinese or language == self._chinese
+            else Opening((self.start, language), self.vocabulary.names[language])
+            for language, row in zip(languages, groups, strict=True)
+        ]
 
 
 _PROJECTIONS = ("w_qs", "w_ks", "w_vs", "fc")
@@ -81,17 +132,20 @@ _NAMES = {
     "ctc": "ctc.ctc_lo",
 }
 _UNUSED = ("encoder.positional_encoding.pe", "decoder.positional_encoding.pe", "decoder.tgt_word_emb.weight")
+_LID_DECODER = "lid_decoder."
 _CMVN_HEADER = struct.Struct("<5sxixi")
 
 
 def open_firered(folder: Path) -> Checkpoint:
     path, cmvn_path = folder / "model.pth.tar", folder / "cmvn.ark"
-    config = _config(_read_weights(path))
+    stored = read_pickle(path)["model_state_dict"]
+    is_lid = any(key.startswith(_LID_DECODER) for key in stored)
+    config = _config(_weights(path, stored), ctc=not is_lid)
     # The dictionary's English pieces are in capitals, and the makers lower them.
     names = [name.lower() for name in read_units(folder / "dict.txt", config.decoder.vocabulary)]
 
     def read() -> dict[str, Tensor]:
-        weights = _read_weights(path)
+        weights = _weights(path, read_pickle(path)["model_state_dict"])
         weights.tensors["cmvn.mean"], weights.tensors["cmvn.inverse_std"] = read_cmvn(cmvn_path)
         for layer in range(config.encoder.layers):
             _fold_norms(weights, f"encoder.layer_stack.{layer}.mhsa")
@@ -100,7 +154,8 @@ def open_firered(folder: Path) -> Checkpoint:
                 weights.add_zero_bias(f"decoder.layer_stack.{layer}.{attention}.w_ks")
         return weights.rename(config, _NAMES, _UNUSED)
 
-    return Checkpoint(FireRed(config, Vocabulary(names)), (path, cmvn_path), read)
+    family = FireRedLid if is_lid else FireRed
+    return Checkpoint(family(config, Vocabulary(names)), (path, cmvn_path), read)
 
 
 def read_cmvn(path: Path) -> tuple[Tensor, Tensor]:
@@ -114,8 +169,8 @@ def read_cmvn(path: Path) -> tuple[Tensor, Tensor]:
     return mean, (squares[:-1] / sums[-1] - mean**2).clamp_min(1e-20).rsqrt()
 
 
-def _read_weights(path: Path) -> Weights:
-    return Weights(path, read_pickle(path)["model_state_dict"])
+def _weights(path: Path, stored: Mapping[str, Tensor]) -> Weights:
+    return Weights(path, {key.replace(_LID_DECODER, "decoder."): tensor for key, tensor in stored.items()})
 
 
 def _fold_norms(weights: Weights, attention: str) -> None:
@@ -129,7 +184,7 @@ def _fold_norms(weights: Weights, attention: str) -> None:
     weights.add_zero_bias(f"{attention}.layer_norm_q")
 
 
-def _config(weights: Weights) -> NetworkConfig:
+def _config(weights: Weights, ctc: bool) -> NetworkConfig:
     block = "encoder.layer_stack.0"
     vocabulary, width = weights["decoder.tgt_word_prj.weight"].shape
     heads = len(weights[f"{block}.mhsa.pos_bias_u"])
@@ -154,5 +209,5 @@ def _config(weights: Weights) -> NetworkConfig:
             activation="gelu",
             tied=True,
         ),
-        ctc=True,
+        ctc=ctc,
     )

@@ -14,9 +14,20 @@ from fangyan.files import check_output
 from fangyan.output.names import file_stems
 from fangyan.output.sink import FileSink, Sink
 from fangyan.output.subtitles import SubtitleFolderWriter, SubtitleWriter
-from fangyan.output.writers import ChallengeWriter, JsonlWriter, KeyedTextWriter, PlainTextWriter, Writer
+from fangyan.output.writers import (
+    ChallengeDialectWriter,
+    ChallengeWriter,
+    DialectJsonlWriter,
+    DialectTextWriter,
+    JsonlWriter,
+    KeyedTextWriter,
+    PlainTextWriter,
+    SegmentDialectWriter,
+    Writer,
+)
 
 Format = Literal["text", "jsonl", "srt", "vtt", "challenge"]
+DialectFormat = Literal["text", "jsonl", "challenge"]
 
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".json": "jsonl", ".srt": "srt", ".vtt": "vtt"}
 _CHALLENGE_TEXTS = "asr.jsonl"
@@ -37,7 +48,9 @@ class Destination:
         clips: Sequence[Clip],
         inputs: Sequence[Path],
         overwrite: bool,
+        dialects_only: bool = False,
     ) -> None:
+        self._dialects_only = dialects_only
         self._format = format
         self._output = output
         self._clips = clips
@@ -45,7 +58,8 @@ class Destination:
         self._overwrite = overwrite
         self._subtitle_files: dict[str, Path] = {}
         if format == "challenge":
-            self._check(self._folder("--format challenge") / _CHALLENGE_TEXTS)
+            name = _CHALLENGE_DIALECTS if dialects_only else _CHALLENGE_TEXTS
+            self._check(self._folder("--format challenge") / name)
         elif format in ("srt", "vtt") and (len(clips) > 1 or _looks_like_folder(output)):
             folder = self._folder(f"--format {format} with several recordings")
             stems = file_stems(clip.key for clip in clips)
@@ -61,17 +75,21 @@ class Destination:
             return self._challenge_writer(dialects)
         sink = stdout if self._output is None else FileSink(self._output)
         if self._format == "jsonl":
-            return JsonlWriter(sink)
+            return DialectJsonlWriter(sink) if self._dialects_only else JsonlWriter(sink)
         if self._format == "text":
             # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
             lone_recording = [clip.audio for clip in self._clips] == list(self._inputs[:1])
+            if self._dialects_only:
+                return SegmentDialectWriter(sink) if lone_recording else DialectTextWriter(sink)
             return PlainTextWriter(sink) if lone_recording else KeyedTextWriter(sink)
         if self._subtitle_files:
             return SubtitleFolderWriter(self._subtitle_files, self._format)
         return SubtitleWriter(sink, self._format)
 
-    def _challenge_writer(self, dialects: Collection[str]) -> ChallengeWriter:
+    def _challenge_writer(self, dialects: Collection[str]) -> Writer:
         folder = self._folder("--format challenge")
+        if self._dialects_only:
+            return ChallengeDialectWriter(FileSink(folder / _CHALLENGE_DIALECTS))
         texts = FileSink(folder / _CHALLENGE_TEXTS)
         if set(dialects).isdisjoint(CHALLENGE_LABELS):
             return ChallengeWriter(texts, None)  # Labels that another model left there stay.

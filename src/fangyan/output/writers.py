@@ -93,14 +93,58 @@ class ChallengeWriter(Writer):
 
     def __init__(self, texts: Sink, dialects: Sink | None) -> None:
         super().__init__(texts)
-        self._dialects = dialects
+        self._dialects = None if dialects is None else ChallengeDialectWriter(dialects)
 
     def finish_clip(self, transcript: Transcript) -> None:
         self._sink.write(json_line({"key": transcript.key, "text": transcript.text}))
         if self._dialects is not None:
-            self._dialects.write(json_line({"key": transcript.key, "dialect": transcript.dialect or ""}))
+            self._dialects.finish_clip(transcript)
 
     def close(self) -> None:
         super().close()
         if self._dialects is not None:
             self._dialects.close()
+
+
+class ChallengeDialectWriter(Writer):
+    def finish_clip(self, transcript: Transcript) -> None:
+        self._sink.write(json_line({"key": transcript.key, "dialect": transcript.dialect or ""}))
+
+
+class DialectJsonlWriter(Writer):
+    """Rows for recordings that were not transcribed, whose text is unknown and not empty."""
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        row = transcript.to_dict()
+        for part in (row, *row["segments"]):
+            part["text"] = None
+        self._sink.write(json_line(row))
+
+
+class DialectTextWriter(Writer):
+    """One `key<TAB>dialect<TAB>probability` line per clip."""
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        probability = (transcript.dialect_probabilities or {}).get(transcript.dialect or "")
+        self._line(transcript.key, transcript.dialect, probability)
+
+    def _line(self, name: str, dialect: str | None, probability: float | None) -> None:
+        shown = "" if probability is None else f"{probability:.2f}"
+        self._sink.write(f"{one_line(name)}\t{one_line(dialect or '')}\t{shown}\n")
+
+
+class SegmentDialectWriter(DialectTextWriter):
+    """For one recording. If it has several segments, a line for each comes before its own."""
+
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._count = 0
+        self._waiting: list[Segment] = []
+
+    def add_segment(self, clip: Clip, segment: Segment) -> None:
+        self._count += 1
+        self._waiting.append(segment)
+        while self._count > 1 and self._waiting:
+            each = self._waiting.pop(0)
+            span = f"{channel_label(clip, each)}{each.start:.2f}-{each.end:.2f}"
+            self._line(span, each.dialect, each.confidence)

@@ -8,7 +8,7 @@ from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.recognition.cutting import Stretch
-from fangyan.recognition.decoded import Decoded
+from fangyan.recognition.decoded import Decoded, Named
 from fangyan.recognition.options import Options
 from fangyan.results import Segment, Transcript, Word
 from fangyan.search.align import TokenTime
@@ -28,22 +28,30 @@ class Draft:
         self._segments: list[Segment] = []
         self._evidence: Counter[str] = Counter()  # Each label's probability, weighted by samples.
 
-    def add(self, stretch: Stretch, decoded: Decoded) -> Segment | None:
+    def add(self, stretch: Stretch, result: Decoded | Named) -> Segment | None:
         """The stretch's segment, unless nothing was said in it."""
-        text, words = spell_out(decoded.pieces if stretch.is_speech else [], self._options.script)
-        probabilities = dict(decoded.dialect_probabilities or {})
+        probabilities = dict(result.dialect_probabilities or {})
         if self._options.challenge:
             probabilities = {
                 label: value for label, value in probabilities.items() if label in CHALLENGE_LABELS
             }
-        if text or self._options.challenge:
+        start = (self.clip.start or 0) + stretch.start / SAMPLE_RATE
+        end = start + len(stretch.samples) / SAMPLE_RATE
+        timed: tuple[Word, ...] = ()
+        if isinstance(result, Named):
+            text, confidence = "", max(probabilities.values(), default=None)
+            is_heard = stretch.is_speech and bool(probabilities or result.region)
+        else:
+            text, words = spell_out(result.pieces if stretch.is_speech else [], self._options.script)
+            confidence, is_heard = result.hypothesis.confidence if text else None, bool(text)
+            if text and result.times:
+                timed = _time_words(words, result.times, start, end)
+        if is_heard or self._options.challenge:
             self._evidence.update(
                 {label: value * len(stretch.samples) for label, value in probabilities.items()}
             )
-        if not text:
+        if not is_heard:
             return None
-        start = (self.clip.start or 0) + stretch.start / SAMPLE_RATE
-        end = start + len(stretch.samples) / SAMPLE_RATE
         mixed = self._options.channels == "mix"
         segment = Segment(
             start=round(start, 3),
@@ -51,15 +59,15 @@ class Draft:
             channel=self.clip.channel if mixed or self.clip.channel is not None else stretch.channel,
             text=text,
             dialect=self._label(probabilities),
-            region=decoded.region,
-            confidence=round(decoded.hypothesis.confidence, 4),
-            words=_time_words(words, decoded.times, start, end) if decoded.times else (),
+            region=result.region,
+            confidence=confidence and round(confidence, 4),
+            words=timed,
         )
         self._segments.append(segment)
         return segment
 
     def finish(self, model: str, samples: int, reading_error: str | None) -> Transcript:
-        total = self._evidence.total()
+        total = self._evidence.total() or 1
         probabilities = {label: round(value / total, 6) for label, value in self._evidence.most_common()}
         return Transcript(
             key=self.clip.key,

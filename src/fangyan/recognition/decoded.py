@@ -34,7 +34,9 @@ class Decoded:
     dialect_probabilities: Mapping[str, float] | None = None
 
 
-class SpeechEngine(Protocol):
+class Namer(Protocol):
+    """Names dialects: a model with labels of its own, or trained identifiers."""
+
     @property
     def placement(self) -> Placement: ...
 
@@ -42,15 +44,21 @@ class SpeechEngine(Protocol):
     def dialects(self) -> tuple[str, ...]: ...
 
     @property
-    def searches(self) -> tuple[str, ...]: ...
+    def max_seconds(self) -> float: ...
+
+    def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
+        """A result for each stretch, which lasts from 0.1 s to `max_seconds`. No search is run."""
+
+
+class SpeechEngine(Namer, Protocol):
+    @property
+    def searches(self) -> tuple[str, ...]:
+        """None, if the model writes no text."""
 
     @property
-    def max_seconds(self) -> float: ...
+    def hotword_methods(self) -> tuple[str, ...]: ...
 
     def decode(
         self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
     ) -> list[Decoded]:
-        """A result for each stretch, which lasts from 0.1 s to `max_seconds`."""
-
-    def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
-        """The dialects that `decode` would give, without its search."""
+        """A result for each stretch, with the dialect that `name_dialects` would give."""

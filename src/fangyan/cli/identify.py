@@ -1,0 +1,99 @@
+"""`fangyan identify`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import fangyan
+from fangyan.cli.options import (
+    ChannelsOption,
+    DeviceOption,
+    EncodingOption,
+    HubOption,
+    IdentifierOption,
+    InputsArgument,
+    OutputOption,
+    OverwriteOption,
+    PrecisionOption,
+    QuietOption,
+    ThreadsOption,
+    choice,
+)
+from fangyan.cli.results import name_missing_labels, write_results
+from fangyan.dialects import CHALLENGE_LABELS
+from fangyan.errors import UsageError
+from fangyan.identification.labels import no_labels
+from fangyan.identification.settings import MAX_VIEWS
+from fangyan.identification.stored import identifier_files
+from fangyan.models.catalogue import DEFAULT_MODEL, Entry
+from fangyan.models.download import resolve
+from fangyan.output.destination import Destination, DialectFormat, infer_format
+from fangyan.recognition.options import Options
+
+_MODEL_HELP = (
+    f"A model with labels of its own; by default {DEFAULT_MODEL}. "
+    "With --identifier, the new place of an encoder that has moved."
+)
+
+
+def identify(
+    inputs: InputsArgument,
+    model: Annotated[list[str] | None, Option(help=_MODEL_HELP)] = None,
+    identifier: IdentifierOption = None,
+    views: Annotated[
+        int, Option(min=0, max=MAX_VIEWS, help="With --identifier: also score this many changed views.")
+    ] = 0,
+    format: Annotated[DialectFormat | None, choice("By default, as -o's extension says, or text.")] = None,
+    output: OutputOption = None,
+    overwrite: OverwriteOption = False,
+    channels: ChannelsOption = "mix",
+    encoding: EncodingOption = "utf-8",
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    threads: ThreadsOption = None,
+    hub: HubOption = "auto",
+    quiet: QuietOption = False,
+) -> None:
+    """Name the dialect of each recording and of each of its segments, without transcribing."""
+    from fangyan.corpus.inputs import collect_clips
+
+    chosen = format or infer_format(output)
+    if chosen in ("srt", "vtt"):
+        raise UsageError("Subtitles need text: use `fangyan transcribe`, or write text or JSON Lines.")
+    models = model or ([] if identifier else [DEFAULT_MODEL])
+    if not identifier:
+        _check_own_labels(models, views)
+    clips = collect_clips(inputs, encoding=encoding)
+    read = [*inputs, *identifier_files(identifier or [])]
+    destination = Destination(chosen, output, clips, read, overwrite, dialects_only=True)
+
+    if identifier:
+        namer = fangyan.load_identifier(
+            identifier,
+            models=models,
+            views=views,
+            device=device,
+            precision=precision,
+            hub=hub,
+            threads=threads,
+        )
+    else:
+        namer = fangyan.load(
+            models[0], device=device, precision=precision, hub=hub, threads=threads
+        ).identifier
+    results = namer.run(clips, Options(channels=channels, challenge=chosen == "challenge"))
+    if chosen == "challenge" and set(namer.dialects).isdisjoint(CHALLENGE_LABELS):
+        raise UsageError(
+            f"{namer.name} gives none of the challenge's labels, only {', '.join(namer.dialects)}."
+        )
+    name_missing_labels(namer.name, namer.dialects)
+    write_results(results, destination, namer.dialects, len(clips), quiet)
+
+
+def _check_own_labels(models: list[str], views: int) -> None:
+    """Refuse now, not after a long download."""
+    if views or len(models) > 1:
+        raise UsageError("Only trained identifiers can fuse views or models: pass --identifier.")
+    source = resolve(models[0])
+    if isinstance(source, Entry) and "dialect" not in source.abilities:
+        raise no_labels(source.name)

@@ -1,0 +1,42 @@
+"""The identifier that `fangyan.load_identifier` returns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fangyan.errors import UsageError
+from fangyan.identification.labels import no_labels
+from fangyan.models.family import Samples
+from fangyan.recognition.decoded import Named
+from fangyan.recognition.options import Options
+from fangyan.recognition.pipeline import Audio, Inputs, Pipeline
+from fangyan.results import Transcript
+
+
+class Identifier(Pipeline):
+    """Results have no text, and a segment's `confidence` is the probability of its dialect.
+
+    Keyword `options` are the fields of `fangyan.Options` that concern the audio, such as `channels`.
+    """
+
+    @property
+    def dialects(self) -> tuple[str, ...]:
+        """The labels that it can give."""
+        return self._model.dialects
+
+    def identify(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Transcript:
+        """Name the dialect of one file, or of an array of samples at `sample_rate`. Raises if that fails."""
+        return self._one(audio, sample_rate, Options(**options))
+
+    def identify_many(self, inputs: Inputs, **options: Any) -> Iterator[Transcript]:
+        """Identify files, folders and manifests, lazily and in order. A failure goes in its `error`."""
+        return self._many(inputs, Options(**options))
+
+    def _check(self, options: Options) -> Options:
+        if not self.dialects:
+            raise no_labels(self.name)
+        if options.dialect is not None:
+            raise UsageError("A dialect can be forced on a transcription, but not on an identification.")
+        return options
+
+    def _process(self, speech: Sequence[Samples], options: Options) -> Sequence[Named]:
+        return self._model.name_dialects(speech, options)

@@ -1,0 +1,121 @@
+"""The one path from recordings to results, for short clips, long files and corpora alike."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fangyan.audio import SAMPLE_RATE
+from fangyan.audio.decode import array_blocks, read_blocks
+from fangyan.corpus.clip import Clip
+from fangyan.corpus.inputs import collect_clips
+from fangyan.errors import AudioError, ModelError, UsageError
+from fangyan.models.family import Samples
+from fangyan.recognition.assembly import Draft
+from fangyan.recognition.cutting import Cutter, Stretch
+from fangyan.recognition.decoded import Decoded, Named, Namer
+from fangyan.recognition.options import Options
+from fangyan.results import Segment, Transcript
+
+Audio = str | os.PathLike[str] | np.ndarray
+Inputs = Iterable[str | Path] | str | Path
+Event = tuple[Clip, Segment | Transcript]
+_Step = tuple[Draft, Stretch | Cutter]  # A stretch to decode, or the end of a clip.
+
+_BATCHES_AHEAD = 3  # Read before decoding, so that clips of like length can be put together.
+
+
+class Pipeline(ABC):
+    """Reads, cuts, batches and assembles. A subclass says what is done with each stretch of speech."""
+
+    def __init__(self, name: str, model: Namer) -> None:
+        self.name = name
+        self._model = model
+
+    def run(self, clips: Iterable[Clip], options: Options) -> Iterator[Event]:
+        """For each clip in turn, its segments as they become ready and then its transcript."""
+        options = self._check(options)
+        return self._events(
+            (self._begin(clip, clip_blocks(clip, options), options) for clip in clips), options
+        )
+
+    @abstractmethod
+    def _check(self, options: Options) -> Options:
+        """Refuse what cannot be honoured, and spell the rest as the model does."""
+
+    @abstractmethod
+    def _process(self, speech: Sequence[Samples], options: Options) -> Sequence[Decoded | Named]: ...
+
+    def _one(self, audio: Audio, sample_rate: int | None, options: Options) -> Transcript:
+        options = self._check(options)
+        if isinstance(audio, str | os.PathLike):
+            clip = Clip(Path(audio).stem, Path(audio))
+            blocks = clip_blocks(clip, options)
+        elif sample_rate is None:
+            raise UsageError("An array of samples needs its sample_rate.")
+        else:
+            clip, blocks = Clip("array"), array_blocks(audio, sample_rate, split=options.channels == "split")
+        draft, cutter = self._begin(clip, blocks, options)
+        *_, (_, transcript) = self._events([(draft, cutter)], options)
+        if cutter.error or draft.error:
+            raise AudioError(cutter.error) if cutter.error else ModelError(draft.error)
+        assert isinstance(transcript, Transcript)
+        return transcript
+
+    def _many(self, inputs: Inputs, options: Options) -> Iterator[Transcript]:
+        clips = collect_clips([inputs] if isinstance(inputs, str | Path) else list(inputs))
+        return (result for _, result in self.run(clips, options) if isinstance(result, Transcript))
+
+    def _begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
+        return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
+
+    def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
+        for steps in self._windows(jobs):
+            decoded = iter(self._decode([step for _, step in steps if isinstance(step, Stretch)], options))
+            for draft, step in steps:
+                if isinstance(step, Cutter):
+                    yield draft.clip, draft.finish(self.name, step.samples, step.error)
+                elif isinstance(result := next(decoded), ModelError):
+                    draft.error = str(result)
+                elif segment := draft.add(step, result):
+                    yield draft.clip, segment
+
+    def _windows(self, jobs: Iterable[tuple[Draft, Cutter]]) -> Iterator[list[_Step]]:
+        """The work in input order, in lots of bounded size."""
+        placement = self._model.placement
+        most_samples = _BATCHES_AHEAD * placement.batch_frames * SAMPLE_RATE // 100
+        most_steps = _BATCHES_AHEAD * placement.batch_clips * 2
+        steps: list[_Step] = []
+        samples = 0
+        for draft, cutter in jobs:
+            for stretch in cutter:
+                if samples >= most_samples or len(steps) >= most_steps:
+                    yield steps
+                    steps, samples = [], 0
+                steps.append((draft, stretch))
+                samples += len(stretch.samples)
+            steps.append((draft, cutter))
+            if len(steps) >= most_steps:
+                yield steps
+                steps, samples = [], 0
+        yield steps
+
+    def _decode(
+        self, stretches: Sequence[Stretch], options: Options
+    ) -> Sequence[Decoded | Named | ModelError]:
+        try:
+            return self._process([stretch.samples for stretch in stretches], options) if stretches else []
+        except ModelError as error:
+            if len(stretches) == 1:
+                return [error]
+        # One stretch that overflows must not cost the others their results.
+        return [self._decode([stretch], options)[0] for stretch in stretches]
+
+
+def clip_blocks(clip: Clip, options: Options) -> Iterator[np.ndarray]:
+    if clip.audio is None:
+        raise AudioError(f"The manifest names no audio for {clip.key}.")
+    split = options.channels == "split"
+    yield from read_blocks(clip.audio, start=clip.start, end=clip.end, channel=clip.channel, split=split)
