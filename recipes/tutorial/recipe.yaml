@@ -7,20 +7,20 @@ data:
 network:
   width: 128
   heads: 4
-  layers: 4
+  layers: 3
   decoder_layers: 1
   hidden: 256
   stem_channels: 16
   kernel: 15
   merge_kernel: 3
 streaming: {min_chunk: 4, max_chunk: 24, full_context: 0.4, truncate_seconds: 0.15}
-steps: 7000
+steps: 5000
 # Many small updates teach more than a few large ones when time is short.
-batch: {seconds: 40}
+batch: {seconds: 30}
 optimizer: {rate: 3.0e-3, warmup: 0.05, schedule: linear, weight_decay: 0.05}
 loss: {ctc: 0.7, dialect: 3}
 augmentation:
   noise: {probability: 0.15, snr_db: [15, 35]}
   spec_augment: {time_masks: 1, max_frames: 10, band_masks: 1, max_bands: 8}
-checkpoints: {every: 1000}
-runtime: {workers: 0, cache_megabytes: 2200}
+checkpoints: {every: 500}
+runtime: {workers: 0, cache_megabytes: 1200}

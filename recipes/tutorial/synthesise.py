@@ -17,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import numpy as np
 import yaml
 from pypinyin import Style, lazy_pinyin
@@ -127,12 +126,10 @@ def speak(reading: Reading, seed: int) -> np.ndarray:
 
 def record(reading: Reading, folder: Path, seed: int) -> str:
     """Write one clip and return its manifest line."""
-    samples, audio = speak(reading, seed), f"audio/{reading.key}.flac"
-    frame = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
-    frame.sample_rate = SAMPLE_RATE
-    with av.open(str(folder / audio), "w") as file:
-        stream = file.add_stream("flac", SAMPLE_RATE, layout="mono")
-        file.mux([*stream.encode(frame), *stream.encode(None)])
+    samples, audio = speak(reading, seed), f"audio/{reading.key}.wav"
+    with wave.open(str(folder / audio), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, len(samples), "NONE", ""))
+        file.writeframes(samples.tobytes())
     row = vars(reading) | {"audio": audio, "duration": len(samples) / SAMPLE_RATE}
     return json.dumps(row, ensure_ascii=False) + "\n"
 
@@ -156,7 +153,7 @@ def synthesise(folder: Path, counts: dict[str, int], seed: int, jobs: int) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sentences", type=int, default=4000, help="for training; each is read three ways")
+    parser.add_argument("--sentences", type=int, default=2400, help="for training; each is read three ways")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
