@@ -156,15 +156,15 @@ def _script(weights, tokens):
 
 
 def ask_makers(scratch, questions):
-    """For each (folder, samples, openings, steps), the answer of `qwen_makers.py`."""
+    """For each (folder, samples, openings, steps, context), the answer of `qwen_makers.py`."""
     packages = os.environ.get("FANGYAN_QWEN_ORACLE")
     if not packages:
         pytest.skip("needs qwen-asr in FANGYAN_QWEN_ORACLE: see tests/oracles/requirements-qwen.txt")
     jobs = []
-    for number, (folder, samples, openings, steps) in enumerate(questions):
+    for number, (folder, samples, openings, steps, context) in enumerate(questions):
         np.save(path := scratch / f"{number}.npy", samples)
         jobs.append({"folder": str(folder), "audio": str(path), "openings": openings, "steps": steps})
-        jobs[-1]["copy"] = str(scratch / f"copy{number}")
+        jobs[-1] |= {"context": context, "copy": str(scratch / f"copy{number}")}
     process = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("qwen_makers.py")],
         input=json.dumps(jobs),

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 
-def answer(makers, folder, audio, openings, steps, copy):
+def answer(makers, folder, audio, openings, steps, context, copy):
     model, problems = makers.Qwen3ASRForConditionalGeneration.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
@@ -22,7 +22,10 @@ def answer(makers, folder, audio, openings, steps, copy):
     model.save_pretrained(copy)
     processor.save_pretrained(copy)
     tokenizer = processor.tokenizer
-    turns = [{"role": "system", "content": ""}, {"role": "user", "content": [{"type": "audio", "audio": ""}]}]
+    turns = [
+        {"role": "system", "content": context},
+        {"role": "user", "content": [{"type": "audio", "audio": ""}]},
+    ]
     # Jinja drops the last line break of the test's template.
     prompt = processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False).rstrip() + "\n"
 

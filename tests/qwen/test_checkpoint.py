@@ -97,5 +97,5 @@ def test_a_missing_extra_is_named_before_any_download(tiny, monkeypatch):
     monkeypatch.setattr(detect, "find_spec", lambda name: None)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for model in ("qwen3-asr-0.6b", tiny("qwen")):
-        with pytest.raises(ModelError, match=r"pip install 'fangyan\[qwen\]'"):
+        with pytest.raises(ModelError, match=r"pip install '\.\[qwen\]'"):
             fangyan.load(model)

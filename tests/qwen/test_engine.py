@@ -1,4 +1,5 @@
 import json
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import torch
 
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import ModelError, UsageError
+from fangyan.hotwords.phrases import Hotwords
 from fangyan.qwen import engine as engine_module
+from fangyan.recognition.decoded import Named
 from fangyan.recognition.options import Options
 from fangyan.search.loops import is_looping
 
@@ -65,7 +68,25 @@ def test_a_clip_gives_the_same_alone_and_in_a_batch(scripted, recognizer, clips,
     alone = [engine.decode([clip], Options())[0] for clip in clips]
     assert [each.pieces for each in together] == [each.pieces for each in alone]
     assert len({each.hypothesis.tokens for each in together}) == len(clips)
-    assert engine.identify(clips) == [each.dialect_probabilities for each in alone]
+    assert engine.name_dialects(clips, Options()) == [Named(each.dialect_probabilities) for each in alone]
+
+
+@pytest.mark.parametrize(("opening", "challenge"), [("silence", False), ("chinese", True)])
+def test_no_dialect_is_named_where_transcribing_gives_none(scripted, recognizer, clips, opening, challenge):
+    engine = recognizer(scripted(opening, OK)).engine
+    assert engine.name_dialects(clips[:1], Options(challenge=challenge)) == [Named(None)]
+
+
+def test_a_watcher_sees_each_stretch_encoded_once(scripted, recognizer, clips):
+    engine, seen = recognizer(scripted("chinese", ("h", "a", "h"))).engine, []
+
+    @contextmanager
+    def watch(indices):
+        with engine.network.model.audio_tower.register_forward_hook(lambda *_: seen.extend(indices)):
+            yield
+
+    engine.decode(clips, Options(hotwords=Hotwords.of(["ha"])), watch)
+    assert sorted(seen) == [0, 1, 2, 3]
 
 
 def test_padding_as_on_a_gpu_changes_nothing(tiny, recognizer, clips):

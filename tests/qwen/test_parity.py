@@ -12,6 +12,7 @@ from tests.oracles.qwen import ask_makers
 from tests.training import toy
 
 STEPS = 12
+CONTEXTS = {"hotwords": "解放碑 New York 一二"}
 
 
 def longest(tones):
@@ -24,6 +25,7 @@ def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory)
     cases = {
         "stock": (tiny("qwen", shards=2), speech[:37001]),
         "baseline": (scripted("shan3xi"), speech[:48000]),
+        "hotwords": (tiny("qwen", shards=2), speech[:16000]),
         # Without FlashAttention the makers' encoder ignores its 8 s windows.
         "long": (tiny("qwen", window=3000), np.resize(speech, 190_000)),
         "trained": (fluent, read_samples(Path(longest(tones)["audio"]))),
@@ -36,7 +38,10 @@ def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory)
         ]
         return [f"language {name}<asr_text>" for name in names]
 
-    questions = [(folder, samples, openings(folder), STEPS * 2) for folder, samples in cases.values()]
+    questions = [
+        (folder, samples, openings(folder), STEPS * 2, CONTEXTS.get(name, ""))
+        for name, (folder, samples) in cases.items()
+    ]
     given = ask_makers(tmp_path_factory.mktemp("makers"), questions)
     return {
         name: (recognizer(folder).engine, samples, answer)
@@ -44,13 +49,14 @@ def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory)
     }
 
 
-@pytest.mark.parametrize("case", ["stock", "baseline", "long", "trained"])
+@pytest.mark.parametrize("case", ["stock", "baseline", "long", "trained", "hotwords"])
 def test_label_probabilities_and_tokens_agree(answers, case):
     engine, samples, makers = answers[case]
-    [ours] = engine.identify([samples])
+    before = engine.prompt.with_context(CONTEXTS.get(case, ""))
+    [decoded] = engine._decode_batch([samples], [0], Options(), before_audio=before).values()
+    ours = decoded.dialect_probabilities
     expected = torch.tensor(makers["scores"]).log_softmax(0)
     assert np.log(list(ours.values())) == pytest.approx(expected.tolist(), abs=2e-3)
-    [decoded] = engine._decode_batch([samples], [0], Options(), break_loops=False).values()
     assert makers["tokens"]
     assert list(decoded.hypothesis.tokens[:STEPS]) == makers["tokens"][:STEPS]
 
@@ -63,4 +69,5 @@ def test_the_makers_package_reads_what_was_trained_here(answers, tones):
 def test_a_model_that_the_makers_package_saved_opens(answers, recognizer):
     """As the organisers' checkpoint was saved, with one of the tied tables left out."""
     engine, samples, makers = answers["stock"]
-    assert recognizer(makers["copy"]).engine.identify([samples]) == engine.identify([samples])
+    copy = recognizer(makers["copy"]).engine
+    assert copy.name_dialects([samples], Options()) == engine.name_dialects([samples], Options())

@@ -9,6 +9,7 @@ import fangyan
 from fangyan.audio.decode import read_samples
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import ModelError, UsageError
+from fangyan.recognition.options import Options
 from fangyan.training import run
 from fangyan.training.recipe_file import read_recipe
 from tests.training import toy
@@ -35,7 +36,8 @@ def test_a_label_code_is_learnt_without_transcripts(tiny, trained, tones, recogn
     settings = {"loss": {"target": "label"}, "data": {"validation": tones.dev}, "optimizer": {"rate": 3e-3}}
     folder = trained(tiny("qwen"), toy.write_rows(tmp_path / "mute.jsonl", rows), steps=50, **settings)
     model, rows = recognizer(folder), toy.read_rows(tones.dev)
-    heard = model.engine.identify([read_samples(Path(row["audio"])) for row in rows])
+    named = model.engine.name_dialects([read_samples(Path(row["audio"])) for row in rows], Options())
+    heard = [each.dialect_probabilities for each in named]
     assert [max(each, key=each.get) for each in heard] == [row["dialect"] for row in rows]
     assert toy.record(folder)["validation"]["kejia"].keys() == {"loss", "accuracy"}
     with pytest.raises(UsageError, match="cannot transcribe"):

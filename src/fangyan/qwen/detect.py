@@ -16,4 +16,6 @@ def holds_qwen(folder: Path) -> bool:
 
 def require_transformers() -> None:
     if find_spec("transformers") is None or find_spec("transformers.models.qwen3_asr") is None:
-        raise ModelError("Qwen3-ASR needs transformers 5.27 or later: pip install 'fangyan[qwen]'")
+        raise ModelError(
+            "Qwen3-ASR needs transformers 5.27 or later. In fangyan's folder: pip install '.[qwen]'"
+        )

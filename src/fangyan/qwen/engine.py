@@ -1,8 +1,9 @@
 """From stretches of speech to Qwen3-ASR's label and text."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -12,14 +13,16 @@ from fangyan.audio import SAMPLE_RATE
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.models.family import Samples
+from fangyan.qwen.context import Context
 from fangyan.qwen.network import QwenNetwork, features
 from fangyan.qwen.prompt import STOCK, Prompt, Replies, Tokens
 from fangyan.qwen.search import Group, write_text
-from fangyan.recognition.decoded import Decoded
-from fangyan.recognition.options import Options
+from fangyan.recognition.decoded import Decoded, Named, Watch
+from fangyan.recognition.options import HotwordMethod, Options
 from fangyan.runtime.placement import Placement
 
 _TOKENS_PER_SECOND = 25  # Fast speech in rare characters, which take three tokens each.
+_FRAMES_PER_SLOT = 3  # A second has 100 frames, and takes 13 slots of the cache for audio and 25 for text.
 _LEAST_LABEL_SHARE = 0.1  # Of what follows "language Chinese". A model that never learnt labels is far below.
 
 
@@ -31,6 +34,7 @@ class QwenEngine:
     placement: Placement
 
     searches: ClassVar[tuple[str, ...]] = ("attention",)
+    hotword_methods: ClassVar[tuple[HotwordMethod, ...]] = ("prompt",)
     max_seconds = 30.0
 
     @property
@@ -38,45 +42,71 @@ class QwenEngine:
         return tuple(self.replies.labels)
 
     @torch.inference_mode()
-    def identify(self, speech: Sequence[Samples]) -> list[dict[str, float]]:
-        """Each stretch's probability of each of `dialects`. No text is decoded."""
-        results: dict[int, dict[str, float]] = {}
-        for batch in self._batches(speech):
+    def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
+        results: dict[int, Named] = {}
+        for batch in self._batches(speech, range(len(speech))):
             for indices in self._groups(batch):
                 group = self._read([speech[index] for index in indices], room=0)
-                results |= zip(indices, map(self._probabilities, group.scores), strict=True)
+                for index, scores in zip(indices, group.scores, strict=True):
+                    is_mute = _is_silent(scores) and not options.challenge
+                    results[index] = Named(None if is_mute else self._told(scores, options))
         return [results[index] for index in range(len(speech))]
 
     @torch.inference_mode()
-    def decode(self, speech: Sequence[Samples], options: Options) -> list[Decoded]:
-        """A stretch on which the model gets stuck is decoded again, with repetition forbidden."""
+    def decode(
+        self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
+    ) -> list[Decoded]:
+        """With hotwords each stretch is decoded twice. The list has no say in its dialect or its silence."""
         if self.replies.target == "label":
             raise UsageError("This model was trained to name the dialect only, so it cannot transcribe.")
         if options.beam not in (None, 1):
             raise UsageError("Qwen3-ASR is decoded greedily, as its makers do: leave out the beam.")
-        results: dict[int, Decoded] = {}
-        for batch in self._batches(speech):
-            results |= self._decode_batch(speech, batch, options, break_loops=False)
-            if stuck := [index for index in batch if results[index].hypothesis.stuck]:
-                results |= self._decode_batch(speech, stuck, options, break_loops=True)
+        context = Context(self.prompt, options.hotwords.phrases) if options.hotwords else None
+        results = self._decode_all(speech, range(len(speech)), options, watch)
+        if context:
+            spoken = [index for index, result in results.items() if result.pieces]
+            prompted = self._decode_all(speech, spoken, options, nullcontext, context.before_audio)
+            for index, result in prompted.items():
+                if context.improves(_text(results[index]), _text(result)):
+                    results[index] = replace(
+                        results[index], hypothesis=result.hypothesis, pieces=result.pieces
+                    )
         return [results[index] for index in range(len(speech))]
 
-    def _batches(self, speech: Sequence[Samples]) -> Iterator[list[int]]:
+    def _decode_all(
+        self,
+        speech: Sequence[Samples],
+        wanted: Iterable[int],
+        options: Options,
+        watch: Watch,
+        before_audio: Tokens = (),
+    ) -> dict[int, Decoded]:
+        """A stretch on which the model gets stuck is decoded again, with repetition forbidden."""
+        results: dict[int, Decoded] = {}
+        for batch in self._batches(speech, wanted, len(before_audio)):
+            results |= self._decode_batch(speech, batch, options, watch, before_audio)
+            if stuck := [index for index in batch if results[index].hypothesis.stuck]:
+                results |= self._decode_batch(speech, stuck, options, nullcontext, before_audio, True)
+        return results
+
+    def _batches(
+        self, speech: Sequence[Samples], wanted: Iterable[int], context_tokens: int = 0
+    ) -> Iterator[list[int]]:
         """Longest first, so that a batch's first clip tells how many fit."""
-        order = sorted(range(len(speech)), key=lambda index: -len(speech[index]))
+        order = sorted(wanted, key=lambda index: -len(speech[index]))
         while order:
-            fitting = self.placement.batch_frames * SAMPLE_RATE // 100 // len(speech[order[0]])
-            size = max(1, min(fitting, self.placement.batch_clips))
+            frames = 100 * len(speech[order[0]]) / SAMPLE_RATE + _FRAMES_PER_SLOT * context_tokens
+            size = max(1, min(int(self.placement.batch_frames / frames), self.placement.batch_clips))
             yield order[:size]
             order = order[size:]
 
     def _groups(self, batch: list[int]) -> list[list[int]]:
         return [batch] if self.placement.pads else [[index] for index in batch]
 
-    def _read(self, speech: Sequence[Samples], room: int) -> Group:
+    def _read(self, speech: Sequence[Samples], room: int, before_audio: Tokens = ()) -> Group:
         """Scores each label's opening and, last, the makers' opening for silence."""
         openings = [*map(self._opening, self.dialects), self.prompt.opening("None")]
-        return Group(self.network, self.prompt, list(map(features, speech)), openings, room)
+        return Group(self.network, self.prompt, list(map(features, speech)), openings, room, before_audio)
 
     def _opening(self, label: str) -> Tokens:
         return self.replies.opening(self.prompt, label)
@@ -84,32 +114,40 @@ class QwenEngine:
     def _probabilities(self, scores: Tensor) -> dict[str, float]:
         return dict(zip(self.dialects, scores[:-1].double().softmax(0).tolist(), strict=True))
 
-    def _choose(self, probabilities: dict[str, float], options: Options) -> str:
+    def _choose(self, scores: Tensor, options: Options) -> str:
         allowed = self.dialects
         if options.challenge and self.replies.target != "language":
             allowed = tuple(label for label in allowed if label in CHALLENGE_LABELS) or allowed
-        return options.dialect or max(allowed, key=probabilities.__getitem__)
+        return options.dialect or max(allowed, key=self._probabilities(scores).__getitem__)
+
+    def _told(self, scores: Tensor, options: Options) -> dict[str, float] | None:
+        # Or a stock model's every clip would go to Cantonese, its only label in the challenge.
+        if options.challenge and self._choose(scores, options) not in CHALLENGE_LABELS:
+            return None
+        return self._probabilities(scores)
 
     def _decode_batch(
-        self, speech: Sequence[Samples], batch: list[int], options: Options, break_loops: bool
+        self,
+        speech: Sequence[Samples],
+        batch: list[int],
+        options: Options,
+        watch: Watch = nullcontext,
+        before_audio: Tokens = (),
+        break_loops: bool = False,
     ) -> dict[int, Decoded]:
-        groups, told = [], []
+        groups = []
         for indices in self._groups(batch):
             clips = [speech[index] for index in indices]
             limits = [math.ceil(_TOKENS_PER_SECOND * (len(clip) / SAMPLE_RATE + 1)) for clip in clips]
-            groups.append(group := self._read(clips, room=max(limits)))
-            openings = []
+            with watch(indices):
+                groups.append(group := self._read(clips, max(limits), before_audio))
             for row, scores in enumerate(group.scores):
-                probabilities = self._probabilities(scores)
-                label = self._choose(probabilities, options)
-                openings.append(self._opening(label))
-                # Or a stock model's every clip would go to Cantonese, its only label in the challenge.
-                told.append(None if options.challenge and label not in CHALLENGE_LABELS else probabilities)
-                if scores[-1].exp() > 0.5 and not options.dialect:
+                if _is_silent(scores) and not options.dialect:
                     limits[row] = 0
-            group.begin(openings, limits)
+            group.begin([self._opening(self._choose(scores, options)) for scores in group.scores], limits)
         write_text(self.network, self.prompt, groups, break_loops)
         hypotheses = [line.result for group in groups for line in group.lines if line.result]
+        told = [self._told(scores, options) for group in groups for scores in group.scores]
         return {
             index: Decoded(
                 hypothesis,
@@ -118,6 +156,14 @@ class QwenEngine:
             )
             for index, hypothesis, probabilities in zip(batch, hypotheses, told, strict=True)
         }
+
+
+def _is_silent(scores: Tensor) -> bool:
+    return bool(scores[-1].exp() > 0.5)
+
+
+def _text(decoded: Decoded) -> str:
+    return b"".join(decoded.pieces).decode(errors="ignore")
 
 
 @torch.inference_mode()

@@ -68,6 +68,11 @@ def features(samples: Samples) -> Tensor:
     return log_mel(np.pad(samples, (0, max(0, SAMPLE_RATE // 2 - len(samples)))), _BANDS)
 
 
+def audio_tokens(frames: int) -> int:
+    """Three convolutions each halve a chunk, rounding up."""
+    return frames // _CHUNK_FRAMES * _CHUNK_TOKENS + (frames % _CHUNK_FRAMES + 7) // 8
+
+
 def embed(
     network: QwenNetwork, before: Sequence[int], clips: Sequence[Tensor], afters: Sequence[Sequence[int]]
 ) -> list[Tensor]:
@@ -78,14 +83,10 @@ def embed(
     mask = torch.arange(padded.shape[1]) < torch.tensor(lengths)[:, None]
     inputs = padded.to(device, network.model.audio_tower.conv2d1.weight.dtype).mT.contiguous()
     heard = network.model.get_audio_features(inputs, mask.to(device)).pooler_output.to(table.weight.dtype)
-    # Three convolutions each halve a chunk, rounding up.
-    sizes = [
-        length // _CHUNK_FRAMES * _CHUNK_TOKENS + (length % _CHUNK_FRAMES + 7) // 8 for length in lengths
-    ]
     start = table(torch.tensor(before, device=device))
     return [
         torch.cat([start, audio, table(torch.tensor(after, device=device))])
-        for audio, after in zip(heard.split(sizes), afters, strict=True)
+        for audio, after in zip(heard.split(list(map(audio_tokens, lengths))), afters, strict=True)
     ]
 
 

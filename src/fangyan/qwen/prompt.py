@@ -42,29 +42,32 @@ class Prompt:
         begin, self.end, self.text_tag = named("<|im_start|>"), named("<|im_end|>"), named("<asr_text>")
         self.ends = (self.end, named(ByteVocabulary.END))
         next_turn = (self.end, *text("\n"), begin)
-        self.before_audio = (begin, *text("system\n"), *next_turn, *text("user\n"), named("<|audio_start|>"))
+        self._begin, self._user_turn = begin, (*next_turn, *text("user\n"), named("<|audio_start|>"))
+        self.before_audio = self.with_context("")
         self.after_audio = (named("<|audio_end|>"), *next_turn, *text("assistant\n"))
 
     def encode(self, text: str) -> Tokens:
         return tuple(self.vocabulary.encode(text))
 
+    def with_context(self, context: str) -> Tokens:
+        """What goes before the audio when the system turn holds a text."""
+        return (self._begin, *self.encode(f"system\n{context}"), *self._user_turn)
+
     def opening(self, language: str) -> Tokens:
         return (*self.encode(f"language {language}"), self.text_tag)
 
 
-def _read_pieces(folder: Path) -> tuple[dict[str, int], list[tuple[str, ...]]]:
+def _read_pieces(folder: Path) -> tuple[dict[str, int], list[tuple[str, str]]]:
     if (path := folder / "tokenizer.json").is_file():
         whole = json.loads(path.read_bytes())
         added = {token["content"]: token["id"] for token in whole["added_tokens"]}
-        merges = [
-            tuple(each.split(" ") if isinstance(each, str) else each) for each in whole["model"]["merges"]
-        ]
-        return whole["model"]["vocab"] | added, merges
+        pairs = (each.split(" ") if isinstance(each, str) else each for each in whole["model"]["merges"])
+        return whole["model"]["vocab"] | added, [(left, right) for left, right in pairs]
     listed = json.loads((folder / "tokenizer_config.json").read_bytes())["added_tokens_decoder"]
     added = {token["content"]: int(number) for number, token in listed.items()}
     lines = (folder / "merges.txt").read_text("utf-8").split("\n")
-    merges = [tuple(line.split()) for line in lines if line and not line.startswith("#version")]
-    return json.loads((folder / "vocab.json").read_bytes()) | added, merges
+    pairs = (line.split() for line in lines if line and not line.startswith("#version"))
+    return json.loads((folder / "vocab.json").read_bytes()) | added, [(left, right) for left, right in pairs]
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ class Group:
         clips: Sequence[Tensor],
         openings: Sequence[Tokens],
         room: int,
+        before_audio: Tokens = (),
     ) -> None:
         *closing, root = prompt.after_audio
         paths = [(root, *opening) for opening in openings]
@@ -64,7 +65,7 @@ class Group:
         self._slots = slots = {branch: slot for slot, branch in enumerate(branches)}
         self._root = root
 
-        prompts = embed(network, prompt.before_audio, clips, [closing] * len(clips))
+        prompts = embed(network, before_audio or prompt.before_audio, clips, [closing] * len(clips))
         self._lengths = [len(each) for each in prompts]
         device, self._start = prompts[0].device, max(self._lengths)
         start, size = self._start, self._start + len(branches)
@@ -97,7 +98,7 @@ class Group:
 
 def write_text(network: QwenNetwork, prompt: Prompt, groups: Sequence[Group], break_loops: bool) -> None:
     """Give each line of the groups its result. With `break_loops`, no phrase may be repeated."""
-    table = network.get_input_embeddings()
+    table = network.model.language_model.embed_tokens
     device = table.weight.device
     suppressed = torch.tensor(sorted({*prompt.vocabulary.specials()} - {*prompt.ends}), device=device)
     while groups := [group for group in groups if any(line.result is None for line in group.lines)]:

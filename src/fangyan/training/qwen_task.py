@@ -1,6 +1,7 @@
 """Training Qwen3-ASR to write a label and the text in one reply, or a code for the label alone."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from fangyan.qwen.checkpoint import QwenCheckpoint
 from fangyan.qwen.engine import QwenEngine, probe_replies
 from fangyan.qwen.network import QwenNetwork, embed, features, reply_logits
 from fangyan.qwen.prompt import Prompt, Replies
-from fangyan.recognition.decoded import Decoded
+from fangyan.recognition.decoded import Decoded, Watch
 from fangyan.recognition.loading import example_speech
 from fangyan.recognition.options import Options
 from fangyan.runtime.placement import Placement
@@ -69,9 +70,12 @@ class _LabelValidation(QwenEngine):
 
     searches = ()
 
-    def decode(self, speech: Sequence[Samples], options: Options) -> list[Decoded]:
+    def decode(
+        self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
+    ) -> list[Decoded]:
         return [
-            Decoded(Hypothesis((), 0.0), (), dialect_probabilities=each) for each in self.identify(speech)
+            Decoded(Hypothesis((), 0.0), (), dialect_probabilities=named.dialect_probabilities)
+            for named in self.name_dialects(speech, options)
         ]
 
 
