@@ -1,6 +1,6 @@
 """Training throughput beside the makers' Dolphin module in a plain shuffled loop, on the CPU.
 
-    python -m benchmarks.training [--steps N] [--threads N] [--width N] [--layers N]
+    python -m benchmarks.training [--steps N] [--threads N] [--width N] [--layers N] [--precision P]
 
 Both sides train the same sizes from scratch on the same files, with one loading worker and no augmentation.
 """
@@ -41,20 +41,20 @@ def write_corpus(folder: Path, count: int) -> list[dict]:
     return rows
 
 
-def ours(folder: Path, rows: list[dict], precision: str, sizes: argparse.Namespace) -> dict:
+def ours(folder: Path, rows: list[dict], sizes: argparse.Namespace) -> dict:
     recipe = Recipe(
         network={"width": sizes.width, "heads": 4, "layers": sizes.layers, "decoder_layers": sizes.layers},
-        output=folder / precision,
+        output=folder / "model",
         data={"train": folder / "train.jsonl"},
         steps=sizes.steps,
         dropout=DROPOUT,
         batch={"seconds": BATCH_SECONDS},
-        runtime={"device": "cpu", "precision": precision, "workers": 1},
+        runtime={"device": "cpu", "precision": sizes.precision, "workers": 1},
     )
     return json.loads((train(recipe, quiet=True) / "fangyan.json").read_bytes())["record"]["speed"]
 
 
-def makers(folder: Path, rows: list[dict], precision: str, sizes: argparse.Namespace) -> dict:
+def makers(folder: Path, rows: list[dict], sizes: argparse.Namespace) -> dict:
     """Their package has no attention loss, so that is added here from their decoder's logits."""
     package = dolphin.import_package()
     layout = dolphin.write_checkpoint(folder / "layout")
@@ -83,7 +83,7 @@ def makers(folder: Path, rows: list[dict], precision: str, sizes: argparse.Names
         lengths = torch.tensor([len(text) for text in texts])
         inputs = pad_sequence([torch.cat([prefix, text]) for text in texts], True)
         targets = pad_sequence([torch.cat([prefix[1:], text, end]) for text in texts], True, -100)
-        with torch.autocast("cpu", enabled=precision == "bfloat16"):
+        with torch.autocast("cpu", enabled=sizes.precision == "bfloat16"):
             encoded, mask = model.encoder(features, frames)
             ctc, _ = model.ctc(encoded, mask.sum((1, 2)), pad_sequence(texts, True), lengths)
             logits = model.decoder(encoded, mask, inputs, lengths + len(prefix))[0]
@@ -101,29 +101,28 @@ def makers(folder: Path, rows: list[dict], precision: str, sizes: argparse.Names
     }
 
 
-def measure(side, folder: Path, rows: list[dict], precision: str, sizes: argparse.Namespace) -> dict:
+def measure(side, folder: Path, rows: list[dict], sizes: argparse.Namespace) -> dict:
     multiprocessing.set_start_method("fork", force=True)  # For the loading workers, as in a plain script.
     torch.set_num_threads(sizes.threads)
     torch.manual_seed(0)
-    return side(folder, rows, precision, sizes)
+    return side(folder, rows, sizes)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"steps": 40, "threads": 2, "width": 128, "layers": 4, "clips": 1000}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
     sizes = parser.parse_args()
-    print(
-        "| Side | Precision | Seconds of audio a second | Padding | Waiting for data |\n|---|---|---|---|---|"
-    )
+    print("| Side | Seconds of audio a second | Padding | Waiting for data |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         rows = write_corpus(Path(folder), sizes.clips)
-        for precision in ("float32", "bfloat16"):
-            for name, side in {"Makers' module": makers, "fangyan": ours}.items():
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    speed = process.submit(measure, side, Path(folder), rows, precision, sizes).result()
-                rate, padding, wait = speed.values()
-                print(f"| {name} | {precision} | {rate:.0f} | {padding:.1%} | {wait:.1%} |", flush=True)
+        for name, side in {"Makers' module": makers, "fangyan": ours}.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                rate, padding, wait = (
+                    process.submit(measure, side, Path(folder), rows, sizes).result().values()
+                )
+            print(f"| {name} | {rate:.0f} | {padding:.1%} | {wait:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
 # Dialect identification alone: Qwen3-ASR-1.7B learns to reply with a number that stands for the label.
 # The clips need no transcripts, and the model that results cannot transcribe.
 #
-#   fangyan train recipes/baseline-label.yaml --set data.train=TRAIN.jsonl --set data.validation=DEV.jsonl
+#   fangyan data split CORPUS -o data
+#   fangyan train recipes/baseline-label.yaml
 #
 # The target follows zenava.ai's entry to ChinaVoices 2026. Where it departs from that method:
 # - They adapted Qwen3-Omni-30B-A3B, a far larger model.
 # - Their codes and settings are not published. These settings are the baseline's, with smaller updates.
 model: qwen3-asr-1.7b
-output: runs/baseline-label
+output: ../runs/baseline-label
 data:
-  train: data/train.jsonl
-  validation: data/dev.jsonl
+  train: ../data/train.jsonl
+  validation: ../data/dev.jsonl
+  evaluation: ../data/test.jsonl
 epochs: 2
 loss: {target: label}
 lora: {rank: 8, alpha: 32, dropout: 0.05, parts: language_model}

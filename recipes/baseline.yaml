@@ -1,7 +1,8 @@
 # The ChinaVoices 2026 baseline: Qwen3-ASR-1.7B learns to write `language Chinese LABEL<asr_text>TEXT`,
 # through LoRA on its language model. The audio encoder and the projector stay as they are.
 #
-#   fangyan train recipes/baseline.yaml --set data.train=TRAIN.jsonl --set data.validation=DEV.jsonl
+#   fangyan data split CORPUS -o data
+#   fangyan train recipes/baseline.yaml
 #
 # Where it departs from the organisers' method:
 # - They ran ms-swift with DeepSpeed on four GPUs, 16 clips a pass and 8 passes an update. Here an update has
@@ -12,10 +13,11 @@
 # - The encoder attends within windows of 8 s, as the makers' code does with FlashAttention but not without.
 # - Transcripts are cleaned as in every recipe, and clips over 30 s are skipped.
 model: qwen3-asr-1.7b
-output: runs/baseline
+output: ../runs/baseline
 data:
-  train: data/train.jsonl
-  validation: data/dev.jsonl
+  train: ../data/train.jsonl
+  validation: ../data/dev.jsonl
+  evaluation: ../data/test.jsonl
 epochs: 2
 lora: {rank: 8, alpha: 32, dropout: 0.05, parts: language_model}
 batch: {clips: 512, seconds: 15360, accumulate: 32}

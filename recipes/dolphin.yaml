@@ -1,6 +1,7 @@
 # A streaming Dolphin-CN-Dialect model of the 0.1 B size, from scratch (Meng et al., arXiv 2605.08961).
 # For the offline variant, delete `streaming`. For 0.4 B, use width 768, 12 heads and 12 + 12 layers.
 #
+#   fangyan data split CORPUS -o data
 #   accelerate launch --multi_gpu -m fangyan train recipes/dolphin.yaml
 #
 # Where it departs from the published method:
@@ -10,11 +11,11 @@
 # - Time tokens mark the bounds of clips, which a manifest knows, and punctuation is on or off for a whole run.
 # - This recipe does not train the hotword module or hotword prompts.
 network: {width: 512, heads: 8, layers: 6, decoder_layers: 6}
-output: runs/dolphin
+output: ../runs/dolphin
 data:
-  train: data/train.jsonl
-  validation: data/dev.jsonl
-  evaluation: data/test.jsonl
+  train: ../data/train.jsonl
+  validation: ../data/dev.jsonl
+  evaluation: ../data/test.jsonl
 steps: 200000
 dropout: 0.1
 text: {pieces: 5000}

@@ -1,6 +1,7 @@
 # After TeleASR, first in ChinaVoices 2026 transcription: FireRedASR2-AED, with transcripts normalised and
 # aligned across corpora, short clips joined for context, and speed and noise augmentation.
 #
+#   fangyan data split CORPUS -o data
 #   accelerate launch --multi_gpu -m fangyan train recipes/teleasr.yaml
 #
 # Where it departs from the published method:
@@ -10,11 +11,11 @@
 # - Joined clips share a corpus, a dialect and a speaker, but need not have followed each other.
 # - Noise is generated, unless augmentation.noise.folder names recordings.
 model: firered-asr2-aed
-output: runs/teleasr
+output: ../runs/teleasr
 data:
-  train: [data/train.jsonl]  # List every corpus.
-  validation: data/dev.jsonl
-  evaluation: data/test.jsonl
+  train: [../data/train.jsonl]  # List every corpus.
+  validation: ../data/dev.jsonl
+  evaluation: ../data/test.jsonl
   max_loss: 8
 epochs: 5
 dropout: 0.1

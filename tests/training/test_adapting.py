@@ -7,6 +7,7 @@ import fangyan
 from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import DataError, UsageError
 from fangyan.models.checkpoint import open_checkpoint
+from fangyan.training import run
 from fangyan.training.families import open_start
 from fangyan.training.growth import TABLES
 from fangyan.training.recipe_file import read_recipe
@@ -46,6 +47,20 @@ def test_growth_keeps_every_old_row_and_every_old_result(tiny, tmp_path, hakka, 
             for folder in (base, grown)
         )
         assert before.text and (after.text, after.dialect) == (before.text, before.dialect)
+
+
+@pytest.mark.parametrize("lora", [None, {}])
+def test_a_hotword_module_is_kept_as_it_is_with_room_for_new_characters(trained, tiny, hakka, lora):
+    base = tiny("dolphin", hotword_module=True)
+    folder = trained(train=hakka, model=base, steps=1, lora=lora)
+    table = "context.embedding.weight"
+    assert len(toy.weights(folder)[table]) == len(toy.weights(base)[table]) + 1
+    assert not [name for name in changed(base, folder) if name.startswith("context.")]
+
+
+def test_a_run_names_the_dialects_that_it_may_forget(cli, fluent, hakka, tmp_path):
+    result = cli("train", toy.write_recipe(tmp_path, hakka, model=fluent), "--check")
+    assert "The data has no dongbei, sichuan." in result.err
 
 
 def test_without_growth_a_new_character_is_named(trained, tiny, hakka):
@@ -89,11 +104,16 @@ def test_lora_is_merged_into_a_folder_that_stands_alone(trained, tiny, hakka, to
     folder = trained(train=hakka, model=base, **settings)
     shutil.rmtree(base)
     before, after, names = toy.weights(tiny(family)), toy.weights(folder), changed(tiny(family), folder)
+    if family == "dolphin":
+        slot = open_checkpoint(folder).family.vocabulary.id("<DIALECT_RES_0>")
+        for name in names & set(TABLES):
+            moved = (after[name][:-1] != before[name]).reshape(len(before[name]), -1).any(1)
+            assert moved.nonzero().tolist() == [[slot]], "of the old rows, only the new label's learns"
+        assert {"decoder.embedding.weight", "decoder.output.weight"} <= names
+        names -= set(TABLES)
     assert {"encoder", "decoder"} == {name.split(".")[0] for name in names}
-    assert all(
-        ".blocks." in name and torch.linalg.matrix_rank(after[name] - before[name], 1e-4) <= 2
-        for name in names
-    )
+    for name in names:
+        assert ".blocks." in name and torch.linalg.matrix_rank(after[name] - before[name], 1e-4) <= 2
     if family != "whisper":
         for name in set(TABLES) & set(before):
             assert not torch.allclose(after[name][-1], before[name].mean(0)), "the new row learns"
@@ -149,12 +169,17 @@ def test_each_layer_has_its_rate(tiny, tones, tmp_path):
     [
         ("dolphin", {"freeze": {"parts": "encodr"}}, "no part encodr. Did you mean encoder"),
         ("dolphin", {"freeze": {"parts": "*", "until": 0.5}}, "nothing to train"),
+        ("dolphin", {"lora": {"parts": "decodr"}}, "lora.parts: the model has no part decodr"),
         ("dolphin", {"streaming": {}}, "needs a causal model"),
         ("dolphin", {"sampling": {"oversample": {"kejya": 2}}}, "Did you mean kejia"),
         ("firered", {"padding_seconds": 2}, "Whisper only"),
         ("firered", {"loss": {"timestamps": 1}}, "Dolphin only"),
     ],
 )
-def test_settings_that_do_not_fit_the_model_are_refused(trained, tiny, family, settings, message):
+def test_settings_that_do_not_fit_the_model_are_refused(
+    trained, tiny, family, settings, message, monkeypatch
+):
+    if "nothing to train" not in message:
+        monkeypatch.setattr(run, "_drop_misfits", None)  # Before any pass over the data.
     with pytest.raises(UsageError, match=message):
         trained(model=tiny(family), **settings)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fangyan
 from fangyan.errors import ModelError
+from fangyan.models.checkpoint import open_checkpoint
 from fangyan.training.workspace import Workspace
 from tests.training import toy
 
-FORMAT_1 = Path(__file__).parent / "format-1"  # Saved by release 0.1.0. Never regenerate it.
+FORMAT_1 = Path(__file__).parent / "format-1"  # A saved `fluent`. If it stops opening, so do users' models.
 
 
 # A decoder needs far longer than a CTC head to learn where to listen.
@@ -40,9 +40,9 @@ def test_the_record_and_the_logs_say_how_the_model_was_made(fluent):
     }
     assert record["averaged_steps"] == sorted(sorted(losses, key=losses.get)[:2])
     assert str(fluent.parent.parent) not in json.dumps(record)
-    logs = EventAccumulator(str(fluent / "training" / "logs")).Reload()
-    assert len(logs.Scalars("train/loss")) == record["steps"]
-    assert logs.Scalars("validation_accuracy/kejia")[-1].value == 100
+    assert len(toy.logged(fluent, "train/loss")) == record["steps"]
+    assert toy.logged(fluent, "validation_accuracy/kejia")[-1] == 100
+    assert len({path.stat().st_mode for path in fluent.glob("*.*")}) == 1
     assert not list((fluent / "training").glob("*.safetensors"))
 
 
@@ -63,6 +63,15 @@ def test_a_model_trained_without_labels_names_no_dialect(trained, tmp_path, exam
     recognizer = fangyan.load(trained(train=toy.write_set(tmp_path, "bare", 6, [None])), precision="float32")
     assert recognizer.dialects == ()
     assert recognizer.transcribe(example).dialect is None
+
+
+@pytest.mark.parametrize("punctuation", [True, None])
+def test_a_new_model_writes_punctuation_only_if_asked(trained, tones, tmp_path, punctuation):
+    rows = [row | {"text": f"{row['text']}?"} for row in toy.read_rows(tones.train)[:6]]
+    folder = trained(train=toy.write_rows(tmp_path / "asks.jsonl", rows), text={"punctuation": punctuation})
+    names = open_checkpoint(folder).family.vocabulary.names
+    assert ("？" in names) == bool(punctuation)
+    assert sum(name.startswith("<DIALECT_RES_") for name in names) == 80
 
 
 def test_a_folder_of_format_1_still_opens(tones):

@@ -120,6 +120,9 @@ def test_two_processes_and_accumulation_equal_one_large_batch(trained, tones, tm
     # More passes than clips, so that some are empty.
     for other in (tmp_path / "two", trained("passes", **settings | {"batch": {"clips": 5, "accumulate": 6}})):
         assert_same(other, one, tolerance=1e-4)
+        # Adam would hide a gradient of the wrong scale.
+        for tag in ("train/gradient_norm", "train/loss"):
+            assert toy.logged(other, tag) == pytest.approx(toy.logged(one, tag), rel=1e-4)
         for dialect, scores in toy.record(one)["validation"].items():
             assert toy.record(other)["validation"][dialect] == pytest.approx(scores, rel=1e-4)
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -38,13 +39,37 @@ def test_every_shipped_recipe_runs_on_a_tiny_model_of_its_family(path, tiny, cha
         "runtime.device": "cpu",
         "runtime.workers": 0,
     }
+    family = CATALOGUE[shipped.model].family if shipped.model in CATALOGUE else "dolphin"
     if shipped.network:
         changes["network"] = toy.NETWORK
     else:
-        family = CATALOGUE[shipped.model].family if shipped.model in CATALOGUE else "dolphin"
         changes["model"] = tiny(family, **({"causal": True} if shipped.streaming else {}))
     folder = run.train(read_recipe(path, changes), quiet=True)
-    assert fangyan.load(folder, device="cpu", precision="float32").name == str(folder)
+    record = toy.record(folder)
+    assert (record["steps"], record["skipped_updates"], record["skipped_clips"]) == (3, 0, {})
+    dialects = fangyan.load(folder, device="cpu", precision="float32").dialects
+    assert ("kejia" in dialects) == (family not in ("firered", "whisper"))
+
+
+def test_the_commands_at_the_top_of_a_recipe_train_it(cli, tiny, tmp_path, monkeypatch):
+    recipe = shutil.copytree(SHIPPED, tmp_path / "recipes") / "add-my-dialect.yaml"
+    for name, dialect in (("my-dialect", "kejia"), ("other-dialects", "sichuan")):
+        rows = toy.read_rows(manifest := toy.write_set(tmp_path, name, 10, [dialect]))
+        toy.write_rows(manifest, [row | {"speaker": row["key"]} for row in rows])
+    monkeypatch.chdir(tmp_path)
+    *splits, training = (line.split() for line in re.findall("#   fangyan (.*)", recipe.read_text("utf-8")))
+    small = [f"--set={each}" for each in (f"model={tiny('dolphin')}", "steps=1", "runtime.workers=0")]
+    for command in (*splits, training + small):
+        assert (result := cli(*command)).status == 0, result.err
+    assert toy.record(tmp_path / "runs" / "my-dialect")["validation"].keys() == {"kejia", "sichuan"}
+
+
+@pytest.mark.parametrize("path", [path for path in RECIPES if path.parent == SHIPPED], ids=lambda p: p.name)
+def test_a_recipe_reads_the_sets_that_its_commands_write(path):
+    assert re.search(r"fangyan data split \S+ -o data\n", path.read_text("utf-8"))
+    data = read_recipe(path).data
+    firsts = [sets[0].manifest.resolve() for sets in (data.train, data.validation, data.evaluation)]
+    assert firsts == [SHIPPED.parent / "data" / f"{name}.jsonl" for name in ("train", "dev", "test")]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +80,7 @@ def test_every_shipped_recipe_runs_on_a_tiny_model_of_its_family(path, tiny, cha
         ("freeze: [{parts: ctc, untill: 1}]", "Unknown key freeze.0.untill. Did you mean until?"),
         ("optimizer: {rate: .nan}", "optimizer.rate: "),
         ("lora: true", "lora takes the keys rank,"),
+        ("augmentation:\n  noise:", "line 6: noise has no value"),
         ("epochs: 2", "either steps or epochs"),
         ("steps: 2", "line 5: steps is given twice"),
         ("sampling: {oversample: {shanxi: 2}}", "ambiguous"),
@@ -72,10 +98,18 @@ def test_a_mistake_is_named_before_any_work(cli, tmp_path, text, message):
 
 def test_paths_are_relative_to_where_they_were_written(tmp_path):
     path = toy.write_recipe(tmp_path, "a.jsonl", model="./base", augmentation={"noise": {"folder": "noise"}})
-    recipe = read_recipe(path, {"data.validation": "b.jsonl", "epochs": 2})
+    recipe = read_recipe(path, {"data.validation": "a.jsonl", "epochs": 2, "augmentation.speed": 0.9})
     assert (recipe.model, recipe.augmentation.noise.folder) == (tmp_path / "base", tmp_path / "noise")
     assert recipe.data.train[0].manifest == tmp_path / "a.jsonl"
-    assert (recipe.data.validation[0].manifest, recipe.steps) == (Path("b.jsonl"), None)
+    assert (recipe.data.validation[0].manifest, recipe.steps) == (Path("a.jsonl"), None)
+    assert recipe.augmentation.speed == (0.9,)
+
+
+def test_a_choice_may_be_in_any_case(tmp_path):
+    path = toy.write_recipe(tmp_path, "A.jsonl", runtime={"device": "CPU"}, optimizer={"schedule": "Linear"})
+    recipe = read_recipe(path)
+    assert (recipe.runtime.device, recipe.optimizer.schedule) == ("cpu", "linear")
+    assert recipe.data.train[0].manifest.name == "A.jsonl"
 
 
 def test_a_finished_run_is_kept_unless_overwritten(cli, tmp_path):

@@ -5,6 +5,7 @@ import wave
 
 import numpy as np
 import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.models.checkpoint import open_checkpoint
@@ -69,6 +70,10 @@ def write_recipe(folder, train, name="model", **settings):
 
 def weights(folder):
     return open_checkpoint(folder).read()
+
+
+def logged(folder, tag):
+    return [each.value for each in EventAccumulator(str(folder / "training" / "logs")).Reload().Scalars(tag)]
 
 
 def record(folder):

@@ -16,7 +16,7 @@ from fangyan.models.family import Checkpoint, Family
 from fangyan.models.firered import FireRed
 from fangyan.models.weights import Weights
 from fangyan.models.whisper import Whisper, WhisperSettings
-from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
+from fangyan.nn.config import ContextConfig, DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.text.vocabulary import ByteVocabulary, Vocabulary
 
 FORMAT = 1  # Raise it when an older release would misread the folder, and go on reading the older formats.
@@ -55,8 +55,9 @@ def open_stored(folder: Path) -> Checkpoint:
             f"up to format {FORMAT}. Upgrade fangyan."
         )
     sizes = description["network"]
+    parts = {"encoder": EncoderConfig, "decoder": DecoderConfig, "context": ContextConfig}
     config = NetworkConfig(
-        **sizes | {"encoder": EncoderConfig(**sizes["encoder"]), "decoder": DecoderConfig(**sizes["decoder"])}
+        **sizes | {name: kind(**sizes[name]) for name, kind in parts.items() if sizes.get(name)}
     )
 
     def read() -> dict[str, Tensor]:

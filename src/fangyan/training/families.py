@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from fangyan.errors import UsageError
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.download import locate
 from fangyan.qwen.detect import holds_qwen, require_transformers
-from fangyan.training.network_task import adapt, from_scratch
+from fangyan.training.network_task import adapt, check_settings, from_scratch
 from fangyan.training.recipe import Recipe
 from fangyan.training.task import Material, Task
 
@@ -29,10 +28,8 @@ def open_start(recipe: Recipe) -> Start:
         from fangyan.training.qwen_task import QwenTask
 
         return Start(partial(QwenTask, recipe, QwenCheckpoint(folder)), punctuation=True)
-    if recipe.loss.target != "joint":
-        raise UsageError("loss.target applies to Qwen3-ASR only.")
-    if folder is None:
+    checkpoint = open_checkpoint(folder) if folder else None
+    check_settings(recipe, checkpoint.family if checkpoint else None)
+    if checkpoint is None:
         return Start(partial(from_scratch, recipe), punctuation=False)
-    checkpoint = open_checkpoint(folder)
-
     return Start(partial(adapt, recipe, checkpoint), punctuation=checkpoint.family.name == "whisper")

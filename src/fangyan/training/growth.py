@@ -24,6 +24,7 @@ TABLES = (
     "decoder.output.bias",
     "ctc.weight",
     "ctc.bias",
+    "context.embedding.weight",
 )
 _SPARE = "<DIALECT_RES_"
 _SPARE_SLOTS = 80

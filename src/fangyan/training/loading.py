@@ -11,11 +11,12 @@ import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
 from fangyan.audio import SAMPLE_RATE
+from fangyan.audio.effects import change_speed
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError, FangyanError
 from fangyan.models.family import Samples
 from fangyan.text.join import join_text
-from fangyan.training.augment import Augmenter, change_speed
+from fangyan.training.augment import Augmenter
 from fangyan.training.corpus import Skipped, read_clip
 from fangyan.training.recipe import Recipe
 from fangyan.training.sampling import Draw

@@ -53,6 +53,8 @@ class NetworkTask(Task):
         network.requires_grad_(True)
         if isinstance(family, Whisper):
             network.get_submodule("encoder.stem.positions").requires_grad_(False)  # Fixed sinusoids.
+        if network.context:
+            network.context.requires_grad_(False)  # No loss here passes through it.
         quicken_convolutions(network)
         add_dropout(network, recipe.dropout)
         if recipe.runtime.gradient_checkpointing:
@@ -97,7 +99,6 @@ class NetworkTask(Task):
 
 
 def adapt(recipe: Recipe, checkpoint: Checkpoint, material: Material) -> NetworkTask:
-    _check_settings(recipe, checkpoint.family)
     family = growth.grown_family(checkpoint.family, recipe, material)
     state = growth.grown_state(checkpoint.read(), len(family.vocabulary))
     # Copies, since a tensor that was read may be a view of its file.
@@ -105,7 +106,11 @@ def adapt(recipe: Recipe, checkpoint: Checkpoint, material: Material) -> Network
     task = NetworkTask(recipe, family, network)
     task.base_files = checkpoint.files
     if tokens := growth.unlearnt_tokens(checkpoint.family, family):
-        task.new_rows = dict.fromkeys(growth.TABLES, tokens)
+        task.new_rows = {
+            name: tokens
+            for name, each in network.named_parameters()
+            if name in growth.TABLES and each.requires_grad
+        }
     return task
 
 
@@ -130,18 +135,22 @@ def from_scratch(recipe: Recipe, material: Material) -> NetworkTask:
     decoder = DecoderConfig(len(vocabulary), sizes.width, sizes.heads, sizes.decoder_layers, hidden, "relu")
     config = NetworkConfig(encoder, decoder, ctc=True)
     family = Dolphin(config, vocabulary, growth.with_labels({}, vocabulary, material.labels))
-    _check_settings(recipe, family)
     network = fresh_network(config)
     _normalise_input(network.encoder.stem, material.training)
     return NetworkTask(recipe, family, network)
 
 
-def _check_settings(recipe: Recipe, family: Family) -> None:
-    if recipe.streaming and not family.config.encoder.causal:
+def check_settings(recipe: Recipe, family: Family | None) -> None:
+    """`family` is None for a new model, which is a Dolphin."""
+    if family and family.name == "firered-lid":
+        raise UsageError("FireRedLID writes no text: train on its encoder with `fangyan train-identifier`.")
+    if recipe.loss.target != "joint":
+        raise UsageError("loss.target applies to Qwen3-ASR only.")
+    if recipe.streaming and family and not family.config.encoder.causal:
         raise UsageError("streaming needs a causal model, such as dolphin-cn-small-streaming, or a new one.")
     if recipe.padding_seconds and not isinstance(family, Whisper):
         raise UsageError("padding_seconds applies to Whisper only.")
-    if recipe.loss.timestamps and not isinstance(family, Dolphin):
+    if recipe.loss.timestamps and family and not isinstance(family, Dolphin):
         raise UsageError("loss.timestamps applies to Dolphin only.")
 
 

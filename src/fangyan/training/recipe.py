@@ -3,30 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fangyan.dialects import canonical_label
 from fangyan.recognition.options import Device
 from fangyan.text.script import Script
-from fangyan.training.augment_settings import Augmentation, Probability
+from fangyan.training.augment_settings import Augmentation, Probability, Section, one_or_many
 
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 Label = Annotated[str, AfterValidator(canonical_label)]
-_listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-Parts = Annotated[tuple[str, ...], _listed]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+Parts = Annotated[tuple[str, ...], one_or_many]
 
 
 class Dataset(Section):
     manifest: Path
     encoding: str = "utf-8"
     dialect: Label | None = None  # For the clips that have no label.
-    share: float | None = Field(None, gt=0, lt=1)  # Of the clips drawn, whatever the size of the set.
-    converted: Annotated[tuple[Path, ...], _listed] = ()  # Manifests of voice-converted copies.
+    share: float | None = Field(default=None, gt=0, lt=1)  # Of the clips drawn, whatever the size of the set.
+    converted: Annotated[tuple[Path, ...], one_or_many] = ()  # Manifests of voice-converted copies.
 
     @model_validator(mode="before")
     @classmethod
@@ -34,14 +29,14 @@ class Dataset(Section):
         return {"manifest": value} if isinstance(value, str | Path) else value
 
 
-Datasets = Annotated[tuple[Dataset, ...], _listed]
+Datasets = Annotated[tuple[Dataset, ...], one_or_many]
 
 
 class Data(Section):
     train: Datasets = Field(min_length=1)
     validation: Datasets = ()
     evaluation: Datasets = ()  # Read only to make sure that training does not hear them.
-    min_seconds: float = Field(0.2, ge=0.1)
+    min_seconds: float = Field(default=0.2, ge=0.1)
     max_seconds: Positive = 30.0
     max_loss: Positive | None = None  # A token, under the base model.
     max_skipped: Probability = 0.2  # More unusable clips than this point to a mistake.
@@ -50,9 +45,9 @@ class Data(Section):
 class Text(Section):
     script: Script = "as-written"
     punctuation: bool | None = None  # None: as the family writes.
-    replace: dict[Annotated[str, Field(min_length=1)], str] = {}
+    replace: dict[Annotated[str, Field(min_length=1)], str] = Field(default={})
     grow: bool = True
-    pieces: int = Field(500, ge=0)  # From scratch only.
+    pieces: int = Field(default=500, ge=0)  # From scratch only.
 
 
 class Join(Section):
@@ -64,7 +59,7 @@ class Join(Section):
 class Sampling(Section):
     temperature: Probability = 1.0  # A group of n clips is drawn in proportion to n ** temperature.
     by: Literal["dialect", "dataset"] = "dialect"
-    oversample: dict[Label, Positive] = {}
+    oversample: dict[Label, Positive] = Field(default={})
     converted: Probability = 0.5
     join: Join | None = None
 
@@ -80,20 +75,18 @@ class Batch(Section):
 class Optimizer(Section):
     rate: Positive = 1e-4
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.98)
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
     clip: Positive = 5.0
-    warmup: float = Field(0.1, ge=0, lt=1)  # Share of the steps.
+    warmup: float = Field(default=0.1, ge=0, lt=1)  # Share of the steps.
     schedule: Literal["cosine", "linear", "inverse-sqrt", "constant"] = "cosine"
-    layer_decay: float = Field(1.0, gt=0, le=1)
-    rates: dict[str, Positive] = {}  # Factors, by part.
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+    rates: dict[str, Positive] = Field(default={})  # Factors, by part.
 
 
 class Loss(Section):
-    ctc: float = Field(
-        0.3, gt=0, lt=1
-    )  # Never 0: decoding and times rely on the CTC head, where there is one.
-    label_smoothing: float | None = Field(None, ge=0, lt=1)  # None: the family's default.
-    dialect: float = Field(1.0, ge=0)  # Weight of the dialect token beside a token of text.
+    ctc: float = Field(default=0.3, gt=0, lt=1)  # Never 0: decoding and times rely on the CTC head.
+    label_smoothing: float | None = Field(default=None, ge=0, lt=1)  # None: the family's default.
+    dialect: float = Field(default=1.0, ge=0)  # Weight of the dialect token beside a token of text.
     timestamps: Probability = 0.0
     target: Literal["joint", "label"] = "joint"  # Qwen3-ASR only: label and text, or a label code alone.
 
@@ -114,13 +107,13 @@ class Streaming(Section):
 
 class Freeze(Section):
     parts: Parts
-    until: float = Field(1.0, gt=0, le=1)  # Share of the steps.
+    until: float = Field(default=1.0, gt=0, le=1)  # Share of the steps.
 
 
 class Lora(Section):
     rank: Count = 8
     alpha: Positive = 32.0
-    dropout: float = Field(0.05, ge=0, lt=1)
+    dropout: float = Field(default=0.05, ge=0, lt=1)
     parts: Parts = ("*",)
 
 
@@ -133,8 +126,8 @@ class Checkpoints(Section):
 class Runtime(Section):
     device: Device = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    workers: int | None = Field(None, ge=0)  # None: by the number of cores.
-    cache_megabytes: int = Field(1024, ge=0)  # Of decoded audio, in each worker.
+    workers: int | None = Field(default=None, ge=0)  # None: by the number of cores.
+    cache_megabytes: int = Field(default=1024, ge=0)  # Of decoded audio, in each worker.
     gradient_checkpointing: bool = False
 
 
@@ -165,9 +158,9 @@ class Recipe(Section):
     data: Data
     steps: Count | None = None
     epochs: Positive | None = None
-    seed: int = Field(0, ge=0)
-    dropout: float = Field(0.0, ge=0, lt=1)
-    padding_seconds: float | None = Field(None, ge=1, le=30)  # Whisper only.
+    seed: int = Field(default=0, ge=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    padding_seconds: float | None = Field(default=None, ge=1, le=30)  # Whisper only.
     text: Text = Text()
     sampling: Sampling = Sampling()
     augmentation: Augmentation = Augmentation()
@@ -175,7 +168,7 @@ class Recipe(Section):
     optimizer: Optimizer = Optimizer()
     loss: Loss = Loss()
     streaming: Streaming | None = None
-    freeze: Annotated[tuple[Freeze, ...], _listed] = ()
+    freeze: Annotated[tuple[Freeze, ...], one_or_many] = ()
     lora: Lora | None = None
     checkpoints: Checkpoints = Checkpoints()
     runtime: Runtime = Runtime()

@@ -1,17 +1,17 @@
 """Reading a recipe from YAML, with every mistake named before any work starts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from fangyan.errors import UsageError, suggest
 from fangyan.models.catalogue import CATALOGUE
+from fangyan.recipe_text import parse_yaml, read_recipe_text
 from fangyan.training.recipe import Recipe
 
-_MAX_BYTES = 1 << 20
 _LENGTH_KEYS = {"steps": "epochs", "epochs": "steps"}
 
 
@@ -21,13 +21,7 @@ def read_recipe(path: Path, changes: Mapping[str, Any] | None = None) -> Recipe:
     Paths in the file are relative to it, and paths in `changes` to the working directory.
     """
     changes = changes or {}
-    if not path.is_file():
-        raise UsageError(f"There is no recipe at {path}.")
-    if path.stat().st_size > _MAX_BYTES:
-        raise UsageError(f"{path} is over 1 MB, so it is not a recipe.")
-    values = _parse(path.read_bytes(), str(path))
-    if not isinstance(values, dict):
-        raise UsageError(f"{path} is not a recipe: expected keys such as model, data and output.")
+    values = read_recipe_text(path)
     for key, value in changes.items():
         values.pop(_LENGTH_KEYS.get(key), None)
         _assign(values, key, value)
@@ -35,12 +29,11 @@ def read_recipe(path: Path, changes: Mapping[str, Any] | None = None) -> Recipe:
         recipe = Recipe.model_validate(values)
     except ValidationError as error:
         raise UsageError("\n  ".join([f"{path} cannot be used:", *_explain(error)])) from None
-    given = {Path(text) for text in _strings(list(changes.values()))}
     if isinstance(recipe.model, str) and recipe.model not in CATALOGUE:
-        folder = _rebased(Path(recipe.model), path.parent, given)
+        folder = _rebased(Path(recipe.model), path.parent, changes, "model")
         if folder.exists() or "/" in recipe.model:
             recipe = recipe.model_copy(update={"model": Path(recipe.model)})
-    return _rebased(recipe, path.parent, given)
+    return _rebased(recipe, path.parent, changes)
 
 
 def parse_changes(settings: Sequence[str]) -> dict[str, Any]:
@@ -50,29 +43,8 @@ def parse_changes(settings: Sequence[str]) -> dict[str, Any]:
         key, equals, value = setting.partition("=")
         if not equals:
             raise UsageError(f"--set takes KEY=VALUE, such as optimizer.rate=1e-5, not '{setting}'.")
-        changes[key.strip()] = _parse(value, f"--set {key}")
+        changes[key.strip()] = parse_yaml(value, f"--set {key}")
     return changes
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """YAML would let a repeated section silently replace the first."""
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def _parse(text: str | bytes, place: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{place}{line}: {error.problem}.") from None
-    except yaml.YAMLError:
-        raise UsageError(f"{place} is not YAML text in UTF-8.") from None
 
 
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:
@@ -109,19 +81,14 @@ def _section(place: Sequence[str | int]) -> type[BaseModel]:
     return section
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str | Path):
-        yield str(value)
-    elif isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
-
-
-def _rebased(value: Any, folder: Path, kept: set[Path]) -> Any:
+def _rebased(value: Any, folder: Path, changed: Container[str], key: str = "") -> Any:
+    """With every path put under `folder`, except in the dotted keys that were `changed`."""
+    folder = Path() if key in changed else folder
     if isinstance(value, Path):
-        return value.expanduser() if value in kept else folder / value.expanduser()
+        return folder / os.path.expanduser(value)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if isinstance(value, tuple):
-        return tuple(_rebased(each, folder, kept) for each in value)
+        return tuple(_rebased(each, folder, changed, key) for each in value)
     if isinstance(value, BaseModel):
-        return value.model_copy(update={key: _rebased(each, folder, kept) for key, each in value})
+        fields = {name: _rebased(each, folder, changed, f"{key}.{name}".lstrip(".")) for name, each in value}
+        return value.model_copy(update=fields)
     return value

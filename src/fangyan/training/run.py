@@ -23,7 +23,7 @@ from fangyan.training.recipe import Recipe
 from fangyan.training.sampling import Sampler
 from fangyan.training.task import Material, Task
 from fangyan.training.trainer import Trainer
-from fangyan.training.tuning import Tuning
+from fangyan.training.tuning import Tuning, check_parts
 from fangyan.training.validation import Validator
 from fangyan.training.workspace import State, Workspace
 
@@ -92,6 +92,7 @@ def _build(recipe: Recipe, corpus: Corpus, processes: Processes) -> Task:
     task = start.build(
         Material(*([each.clip for each in use] for use in (corpus.training, corpus.validation)))
     )
+    check_parts(recipe, task.model)
     limit = task.examples.max_seconds
     corpus.drop(
         lambda clip: f"longer than {limit:g} s" if seconds(clip) > limit else task.examples.unfit(clip)
@@ -130,6 +131,8 @@ def _introduce(trainer: Trainer, sampler: Sampler, steps: int) -> None:
         hours = sum(seconds(each.clip) for each in corpus.training if each.clip.dialect == dialect) / 3600
         share = sum(share for (_, label), share in sampler.shares.items() if label == dialect)
         say(f"{dialect or NO_LABEL}: {count} clips, {hours:.2f} h, {share:.0%} of the draws")
+    if unheard := [each for each in trainer.task.engine(processes.placement).dialects if each not in clips]:
+        say(f"The data has no {', '.join(unheard)}. Add some, or the model may forget them.")
     if corpus.skipped:
         say(f"Skipping {len(corpus.skipped)} clips: {summarise(corpus.skipped)}.")
     if rows := max(map(len, trainer.task.new_rows.values()), default=0):

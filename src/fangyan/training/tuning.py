@@ -57,7 +57,7 @@ class Tuning:
     def begin(self, step: int) -> list[nn.Parameter]:
         """Set the rates for a step, counted from 0. Returns the parameters that learn in it."""
         warmup = max(1, round(self._settings.warmup * self._steps))
-        learning = []
+        learning: list[nn.Parameter] = []
         for group in self.optimizer.param_groups:
             # A part that has just thawed warms up too: Adam's first steps are full-sized.
             ramp = min(1, max(0, step + 1 - group["thaw"]) / warmup)
@@ -82,9 +82,18 @@ class Tuning:
         }[self._settings.schedule]
 
 
+def check_parts(recipe: Recipe, model: nn.Module) -> None:
+    """Name a misspelt part at once. `Tuning` would too, but only after a pass over the data."""
+    names = [name for name, _ in model.named_parameters()]
+    select(names, [part for stage in recipe.freeze for part in stage.parts], "freeze")
+    select(names, list(recipe.optimizer.rates), "optimizer.rates")
+    select(names, recipe.lora.parts if recipe.lora else (), "lora.parts")
+
+
 def select(names: Iterable[str], parts: Sequence[str], key: str) -> list[str]:
     """The names that hold one of the parts as whole words between dots. A part may use * and [0-5]."""
-    names, chosen = list(names), {}
+    names = list(names)
+    chosen: dict[str, None] = {}
     for part in parts:
         found = [name for name in names if fnmatchcase(f".{name}.", f"*.{part}.*")]
         if not found:

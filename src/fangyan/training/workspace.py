@@ -130,6 +130,7 @@ class Workspace:
         # A folder is known by its JSON files. They go first and come last, so that no mixture opens.
         new = sorted(ready.iterdir(), key=lambda path: path.suffix == ".json")
         for path in new:
+            shutil.copymode(new[-1], path)  # safetensors would let no other account read its file.
             _flush(path)
         old = {*self._read_receipt().get("files", ()), *(path.name for path in new)}
         for path in sorted(self.folder.iterdir(), key=lambda path: path.suffix != ".json"):
