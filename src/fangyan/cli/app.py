@@ -5,6 +5,7 @@ import sys
 import typer
 
 from fangyan.cli import data
+from fangyan.cli.identify import identify
 from fangyan.cli.models import models
 from fangyan.cli.score import score
 from fangyan.cli.train import train
@@ -13,6 +14,7 @@ from fangyan.errors import FangyanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(transcribe)
+app.command()(identify)
 app.command()(score)
 app.command()(train)
 app.add_typer(data.app, name="data")

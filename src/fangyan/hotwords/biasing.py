@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from fangyan.errors import UsageError
 from fangyan.hotwords.compiled import CompiledHotwords
 from fangyan.hotwords.phrases import Hotwords
 from fangyan.models.family import Family
@@ -37,8 +36,6 @@ class Biaser:
         return self._compiled[hotwords]
 
     def bias(self, hotwords: Hotwords, methods: Sequence[str], states: Tensor, ctc: Tensor | None) -> Bias:
-        if unknown := [method for method in methods if method not in self.methods]:
-            raise UsageError(f"This model has no {unknown[0]} hotwords: use {' or '.join(self.methods)}.")
         methods, compiled = methods or self.methods, self.compile(hotwords)
         if ctc is None:
             return Bias(compiled.whole_graph)

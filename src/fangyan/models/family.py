@@ -31,6 +31,7 @@ class Opening:
 
 class Family(ABC):
     name: ClassVar[str]
+    transcribes: ClassVar[bool] = True  # False: it only names dialects.
     default_search: ClassVar[str] = "attention"
     max_seconds: ClassVar[float] = 30.0  # Longer speech is cut at its quietest point.
     frame_seconds: ClassVar[float] = 0.04  # Of encoder output.

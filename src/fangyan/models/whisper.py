@@ -52,6 +52,8 @@ class Whisper(Family):
             suppressed_first=tuple(settings.suppressed_first),
             length_divisor=lambda length: max(length, 1),
             refill=True,
+            # In a short window, waiting lets the divisor reward a hypothesis that says everything again.
+            hasty=settings.padding_seconds is not None,
         )
         layers, heads = config.decoder.layers, config.decoder.heads
         self.alignment_heads = tuple((layer, head) for layer, head in settings.alignment_heads) or tuple(

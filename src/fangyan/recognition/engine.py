@@ -42,11 +42,17 @@ class Engine:
 
     @property
     def searches(self) -> tuple[str, ...]:
+        if not self.family.transcribes:
+            return ()
         return get_args(Search) if self.family.config.ctc else ("attention",)
 
     @property
     def max_seconds(self) -> float:
         return self.family.max_seconds
+
+    @property
+    def hotword_methods(self) -> tuple[str, ...]:
+        return self.biaser.methods
 
     @cached_property
     def biaser(self) -> Biaser:

@@ -30,6 +30,7 @@ class BeamRules:
     temperature: float = 1.0
     length_divisor: Callable[[int], float] | None = None  # Final scores are divided by this of the length.
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
+    hasty: bool = False  # An ending in the lead wins at once, even with a length divisor.
 
 
 class _Candidate(NamedTuple):
@@ -107,10 +108,10 @@ class _Beam:
         best = max(self.ended, key=self._rank, default=None)
         if not self.live:
             return best or replace(last_leader, stuck=True)
-        leader = self.live[0]
+        rules, leader = self.rules, self.live[0]
         # Without a length divisor scores only fall, so an ending in the lead has won. With one, the search
         # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
-        enough = self.rules.length_divisor is None or len(self.ended) >= self.rules.width
+        enough = rules.length_divisor is None or rules.hasty or len(self.ended) >= rules.width
         hope = max(each.score + match.held for each, match in zip(self.live, self.matches, strict=True))
         if best and enough and best.total >= hope:
             return best
