@@ -172,6 +172,7 @@ def test_each_layer_has_its_rate(tiny, tones, tmp_path):
         ("dolphin", {"lora": {"parts": "decodr"}}, "lora.parts: the model has no part decodr"),
         ("dolphin", {"streaming": {}}, "needs a causal model"),
         ("dolphin", {"sampling": {"oversample": {"kejya": 2}}}, "Did you mean kejia"),
+        ("firered_lid", {}, "writes no text.*train-identifier"),
         ("firered", {"padding_seconds": 2}, "Whisper only"),
         ("firered", {"loss": {"timestamps": 1}}, "Dolphin only"),
     ],

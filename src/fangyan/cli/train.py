@@ -26,7 +26,9 @@ def train(
 ) -> None:
     """Train a model from scratch or adapt one. Run the same command again to resume."""
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
-        raise FangyanError(f"Training needs {', '.join(missing)}: pip install 'fangyan[train]'.")
+        raise FangyanError(
+            f"Training needs {', '.join(missing)}. In fangyan's folder: pip install '.[train]'"
+        )
     from fangyan.training.recipe_file import parse_changes, read_recipe
 
     chosen = read_recipe(recipe, parse_changes(settings or []) | ({"output": output} if output else {}))
