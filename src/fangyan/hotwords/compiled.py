@@ -3,9 +3,10 @@
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -18,15 +19,19 @@ from fangyan.text.normalise import tokenise
 from fangyan.text.script import to_script
 from fangyan.text.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    from fangyan.hotwords.sounds import SoundIndex
+
 # Bonuses are log-probabilities. A longer phrase is less likely to be heard by chance, and so earns more.
-PER_CHARACTER = 3.0
-MOST_CHARACTERS = 5
+BASE = 1.3
+PER_LENGTH = 3.6  # Times the length's logarithm.
 PER_WEIGHT = 2.0  # Times the weight's logarithm.
 FILTER_SLACK = 3.0
 MOST_SURVIVORS = 16
 
 _NOT_SPOKEN = re.compile(r"[^\w\s'&+.-]")
 _NAMED = 10
+_DISTANCE_PER_CHARACTER = 0.27  # In syllables, for each character after the first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +44,7 @@ class Phrase:
 
 class CompiledHotwords:
     def __init__(self, hotwords: Hotwords, vocabulary: Vocabulary, spellings: Spellings) -> None:
-        self._vocabulary, self._spellings = vocabulary, spellings
+        self.vocabulary, self._spellings = vocabulary, spellings
         self._vectors: dict[tuple[int, ...], Tensor] = {}
         bonuses = _bonuses(hotwords)
         missing = set(vocabulary.missing(bonuses))
@@ -64,7 +69,7 @@ class CompiledHotwords:
         return [self.phrases[index] for index in self._filter.survivors(ctc_log_probs, MOST_SURVIVORS)]
 
     def tokens(self, phrase: Phrase) -> tuple[int, ...]:
-        return tuple(self._vocabulary.encode(phrase.text))
+        return tuple(self.vocabulary.encode(phrase.text))
 
     def vectors(self, module: ContextModule, phrases: Sequence[Phrase]) -> Tensor:
         """Each phrase is embedded when a clip first needs it, and alone, so that no other changes it."""
@@ -73,6 +78,25 @@ class CompiledHotwords:
             if tokens not in self._vectors:
                 self._vectors[tokens] = module.embed([tokens])
         return torch.cat([self._vectors[tokens] for tokens in listed])
+
+    def sounding_like(self, text: str, traditional: bool) -> Iterator[tuple[str, int]]:
+        """Phrases and where each would start in the text, the closest first, in the text's script."""
+        index, phrases = self._sounds
+        for found in sorted(index.find(text), key=lambda each: (each.distance, -len(phrases[each.phrase]))):
+            phrase = phrases[found.phrase]
+            other = to_script(phrase, "traditional") if traditional else phrase
+            yield (
+                other if len(other) == len(phrase) and not self.vocabulary.missing([other]) else phrase,
+                found.start,
+            )
+
+    @cached_property
+    def _sounds(self) -> tuple["SoundIndex", list[str]]:
+        from fangyan.hotwords.sounds import SoundIndex, has_sounds
+
+        spellings = to_script("\n".join(each.text for each in self.phrases), "simplified").split("\n")
+        phrases = [each for each in dict.fromkeys(spellings) if len(each) > 1 and has_sounds(each)]
+        return SoundIndex(phrases, [_DISTANCE_PER_CHARACTER * (len(each) - 1) for each in phrases]), phrases
 
     @cached_property
     def _filter(self) -> PhraseFilter:
@@ -92,7 +116,7 @@ def _bonuses(hotwords: Hotwords) -> dict[str, tuple[float, list[str]]]:
     ):
         # An alphabetic word counts as a character for every three letters.
         size = sum(math.ceil(len(unit) / 3) for unit in units)
-        bonus = PER_CHARACTER * min(size, MOST_CHARACTERS) + PER_WEIGHT * math.log(weight)
+        bonus = BASE + PER_LENGTH * math.log(max(size, 1)) + PER_WEIGHT * math.log(weight)
         for text in dict.fromkeys(texts):
             best, listed = found.get(text, (0.01, []))
             found[text] = (max(best, bonus), [*listed, phrase])

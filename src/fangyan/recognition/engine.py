@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.pauses import pause_frames
 from fangyan.hotwords.biasing import Bias, Biaser
+from fangyan.hotwords.respelling import respell
 from fangyan.models.family import Family, Opening, Samples
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.network import Network
@@ -152,6 +153,9 @@ class Engine:
         graphs = [bias.graph for bias in biases]
         least_beam = _LEAST_HOTWORD_BEAM if options.hotwords else 1
 
+        def alone(index: int) -> DecoderCache:
+            return DecoderCache(cache.memories).select([index])
+
         if search == "attention":
             limits = [
                 family.token_limit(len(frames), len(samples) / SAMPLE_RATE)
@@ -159,6 +163,12 @@ class Engine:
             ]
             rules = replace(family.rules, width=max(options.beam or family.rules.width, least_beam))
             hypotheses = attention_beam(decoder, cache, prefixes, limits, rules, break_loops, graphs)
+            for index, graph in enumerate(graphs):
+                if graph and options.hotwords:
+                    listed = self.biaser.compile(options.hotwords)
+                    hypotheses[index] = respell(
+                        hypotheses[index], listed, decoder, alone(index), prefixes[index], rules.end
+                    )
         elif search == "ctc-greedy" and not options.hotwords:
             hypotheses = [ctc_greedy(each) for each in ctc]
         else:
@@ -175,8 +185,9 @@ class Engine:
             if ctc:
                 return align_ctc(ctc[index], tokens)
             pauses = pause_frames(speech[index], family.frame_seconds)
-            alone = DecoderCache(cache.memories).select([index])
-            return align_attention(decoder, alone, prefixes[index], tokens, family.alignment_heads, pauses)
+            return align_attention(
+                decoder, alone(index), prefixes[index], tokens, family.alignment_heads, pauses
+            )
 
         return [
             self._result(opening, hypothesis, align(index) if options.words and hypothesis.tokens else None)

@@ -17,6 +17,7 @@ from fangyan.search.loops import is_looping, starts_looping
 from fangyan.search.tree import feed_trees
 
 _ARCS = 3  # Hotword tokens offered to a hypothesis at each step, for a new phrase and for the one under way.
+_HOPELESS = -8.0  # A token's log-probability with its bonus.
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,16 @@ class _Beam:
             self.ended = []
         self.live, self.parents, self.matches = [], [], []
         for score, row, token, match in self._in_order(candidates):
+            steps = (*previous[row].steps, score - previous[row].score) if row >= 0 else ()
             if token == rules.end:
-                self.ended.append(ended[~row] if row < 0 else replace(previous[row], score=score))
+                self.ended.append(
+                    ended[~row] if row < 0 else replace(previous[row], score=score, steps=steps)
+                )
             else:
                 longer = (*previous[row].tokens, token)
                 if self.break_loops and starts_looping(longer):
                     continue
-                self.live.append(Hypothesis(longer, score, bonus=match.earned))
+                self.live.append(Hypothesis(longer, score, bonus=match.earned, steps=steps))
                 self.matches.append(match)
                 self.parents.append(row)
             if len(self.live) + (0 if rules.refill else len(self.ended)) == rules.width:
@@ -88,15 +92,20 @@ class _Beam:
         for row, match in enumerate(self.matches if self.graph else ()):
             for node in {b"", match.node}:
                 arcs, bonuses = self.graph.arcs(node)  # type: ignore[union-attr]
-                values = -log_probs[row, arcs] - bonuses
-                best = arcs[values.argpartition(_ARCS)[:_ARCS]] if len(arcs) > _ARCS else arcs
+                values = log_probs[row, arcs] + bonuses
+                hopeful = np.flatnonzero(values > _HOPELESS)
+                best = arcs[hopeful[np.argsort(-values[hopeful])[:_ARCS]]]
                 tokens[row] += best.tolist()
                 scores[row] += log_probs[row, best].tolist()
 
     def _follow(self, match: Match, token: int) -> Match:
         if self.graph is None:
             return match
-        return Match(earned=match.earned) if token == self.rules.end else self.graph.follow(match, token)
+        return (
+            Match(earned=match.earned)
+            if token == self.rules.end
+            else self.graph.follow(match, token, once=True)
+        )
 
     def _in_order(self, candidates: list[_Candidate]) -> list[_Candidate]:
         """Half the beam ignores unfinished phrases, so that false starts never crowd out what was said."""

@@ -36,6 +36,7 @@ class Match(NamedTuple):
     node: bytes = b""
     earned: float = 0.0  # By whole phrases.
     advanced: float = 0.0  # For the phrase under way, and given back if that fails.
+    spent: tuple[bytes, ...] = ()  # Phrases that earn no more.
 
     @property
     def held(self) -> float:
@@ -52,9 +53,14 @@ class ContextGraph:
         self._advance = lru_cache(_REMEMBERED)(self._advance)  # type: ignore[method-assign]
         self.arcs = lru_cache(_REMEMBERED)(self.arcs)  # type: ignore[method-assign]
 
-    def follow(self, match: Match, token: int) -> Match:
-        node, earned, advanced = self._step(match.node, token)
-        return Match(node, match.earned + earned, advanced)
+    def follow(self, match: Match, token: int, once: bool = False) -> Match:
+        """A decoder is not tied to the audio's frames: paid more than `once`, it would repeat a phrase."""
+        node, ended, advanced = self._step(match.node, token)
+        earned, spent = match.earned, match.spent
+        for phrase in ended:
+            if phrase not in spent:
+                earned, spent = earned + self._bonuses[phrase], (*spent, phrase) if once else spent
+        return Match(node, earned, advanced, spent)
 
     def read(self, tokens: Sequence[int]) -> Match:
         match = Match()
@@ -86,16 +92,17 @@ class ContextGraph:
                     gains[token] = max(gains.get(token, 0.0), held - self._advance(node))
         return gains
 
-    def _step(self, node: bytes, token: int) -> Match:
+    def _step(self, node: bytes, token: int) -> tuple[bytes, tuple[bytes, ...], float]:
+        """The next node, the phrases that ended on the way, and the advance there."""
         piece = self._spellings.pieces[token]
-        # A Latin phrase starts only where a word does: "ai" is not in "said".
-        earned, starts = 0.0, True
+        # A Latin phrase does not start among a token's letters: "ai" is not in "said".
+        ended, starts = [], True
         for byte in piece.lower():
             if byte != ord(" "):
-                node = self._fall_back(node + bytes([byte])) if node or starts else b""
-                earned += self._ending(node)
+                node = self._fall_back(node + bytes([byte])) if node or starts or byte > 127 else b""
+                ended += self._ending(node)
             starts = not ord("a") <= byte <= ord("z")
-        return Match(node, earned, self._advance(node))
+        return node, tuple(ended), self._advance(node)
 
     def _fall_back(self, read: bytes) -> bytes:
         """Follow failure links: the longest ending of what was read that begins a phrase."""
@@ -106,9 +113,9 @@ class ContextGraph:
             read = read[1:]
         return read
 
-    def _ending(self, node: bytes) -> float:
-        """The bonus of the longest phrase that ends here."""
-        return next(filter(None, (self._bonuses.get(node[start:]) for start in range(len(node)))), 0.0)
+    def _ending(self, node: bytes) -> list[bytes]:
+        """The longest phrase that ends here, if any does."""
+        return [node[start:] for start in range(len(node)) if node[start:] in self._bonuses][:1]
 
     def _advance(self, node: bytes) -> float:
         """The node's share of the best phrase that it begins, which keeps a hypothesis in the beam."""

@@ -14,6 +14,7 @@ class Hypothesis:
     score: float  # Log-probability of the tokens and of ending there.
     stuck: bool = False  # The decoder looped or ran out of room, and was stopped.
     bonus: float = 0.0  # Earned by hotwords. It helps to choose a hypothesis, and adds no confidence.
+    steps: tuple[float, ...] = ()  # From the attention beam: each token's log-probability, then the end's.
 
     @property
     def total(self) -> float:
