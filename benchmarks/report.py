@@ -104,12 +104,12 @@ def _accuracy_rows(clips: list[Clip], timed: Measurements) -> Iterator[list[str]
                 str(errors.sum()),
                 str(lengths.sum()),
                 f"{100 * errors.sum() / lengths.sum():.2f}",
-                "" if first is None else _paired_difference(errors - first, lengths),
+                "" if first is None else paired_difference(errors - first, lengths),
             ]
             first = errors if first is None else first
 
 
-def _paired_difference(extra_errors: np.ndarray, lengths: np.ndarray) -> str:
+def paired_difference(extra_errors: np.ndarray, lengths: np.ndarray) -> str:
     draws = np.random.default_rng(0).integers(len(lengths), size=(RESAMPLES, len(lengths)))
     low, high = np.percentile(100 * extra_errors[draws].sum(1) / lengths[draws].sum(1), [2.5, 97.5])
     return f"{100 * extra_errors.sum() / lengths.sum():+.2f} ({low:+.2f} to {high:+.2f})"

@@ -8,15 +8,19 @@ from fangyan.cli import data
 from fangyan.cli.identify import identify
 from fangyan.cli.models import models
 from fangyan.cli.score import score
+from fangyan.cli.stream import stream
 from fangyan.cli.train import train
+from fangyan.cli.train_identifier import train_identifier
 from fangyan.cli.transcribe import transcribe
 from fangyan.errors import FangyanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(transcribe)
 app.command()(identify)
+app.command()(stream)
 app.command()(score)
 app.command()(train)
+app.command()(train_identifier)
 app.add_typer(data.app, name="data")
 app.command()(models)
 

@@ -11,6 +11,7 @@ import typer
 
 from fangyan.errors import UsageError
 from fangyan.files import check_output, staged
+from fangyan.hotwords.phrases import Hotwords
 
 
 def score(
@@ -29,6 +30,10 @@ def score(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write the analysis as one web page.")
     ] = None,
+    hotwords: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also measure these phrases, and the other text apart."),
+    ] = None,
     encoding: Annotated[str, typer.Option(help="The text encoding of the files.")] = "utf-8",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing report.")] = False,
 ) -> None:
@@ -46,7 +51,8 @@ def score(
         from fangyan.scoring import score_files
         from fangyan.scoring.terminal import render_text
 
-        evaluation = score_files(*files, official=official, encoding=encoding)
+        phrases = Hotwords.read(hotwords, encoding).phrases if hotwords else None
+        evaluation = score_files(*files, official=official, encoding=encoding, hotwords=phrases)
     finally:
         gc.freeze()
         gc.enable()

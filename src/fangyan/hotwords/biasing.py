@@ -35,22 +35,19 @@ class Biaser:
             self._compiled[hotwords] = CompiledHotwords(hotwords, self._family.vocabulary, self._spellings)
         return self._compiled[hotwords]
 
-    def bias(self, hotwords: Hotwords, methods: Sequence[str], states: Tensor, ctc: Tensor | None) -> Bias:
+    def bias(
+        self, hotwords: Hotwords, methods: Sequence[str], states: Tensor, ctc: Tensor | None, attention: bool
+    ) -> Bias:
+        """An `attention` search gets the whole graph, since it may hear what the CTC head does not."""
         methods, compiled = methods or self.methods, self.compile(hotwords)
-        if ctc is None:
-            return Bias(compiled.whole_graph)
-        if not (phrases := compiled.shortlist(ctc)):
-            return Bias()
-        biased = None
-        if "encoder" in methods and (module := self._network.context):
+        phrases = [] if ctc is None else compiled.shortlist(ctc)
+        graph, biased = None, None
+        if "graph" in methods and (attention or phrases):
+            graph = compiled.whole_graph if attention else compiled.graph(phrases)
+        if "encoder" in methods and phrases and (module := self._network.context):
             biased = module(states[None], compiled.vectors(module, phrases))[0]
-        return Bias(
-            compiled.graph(phrases) if "graph" in methods else None,
-            tuple(token for each in phrases for token in compiled.tokens(each))
-            if "prompt" in methods
-            else (),
-            biased,
-        )
+        prompt = [token for each in phrases for token in compiled.tokens(each)] if "prompt" in methods else []
+        return Bias(graph, tuple(prompt), biased)
 
     @cached_property
     def _spellings(self) -> Spellings:

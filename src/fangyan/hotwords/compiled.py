@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fangyan.hotwords.sounds import SoundIndex
 
 # Bonuses are log-probabilities. A longer phrase is less likely to be heard by chance, and so earns more.
+# docs/hotwords.md says which clips these were chosen on.
 BASE = 1.3
 PER_LENGTH = 3.6  # Times the length's logarithm.
 PER_WEIGHT = 2.0  # Times the weight's logarithm.

@@ -21,7 +21,8 @@ class PhraseFilter:
 
     def survivors(self, log_probs: Tensor, most: int) -> list[int]:
         """The indices of the phrases that pass, the likeliest first."""
-        log_probs = log_probs.cpu()
+        # Measured from each frame's best, so that a clip which is hard to hear keeps its hotwords.
+        log_probs = (log_probs - log_probs.amax(1, keepdim=True)).cpu()
         unordered = (-self._floors).index_add(0, self._owners, log_probs.amax(0)[self._tokens])
         chosen = _best(unordered, _MOST_ORDERED)
         if not len(chosen):

@@ -199,7 +199,10 @@ class Engine:
         if options.hotwords is None:
             return Bias()
         posteriors = ctc[index] if ctc else None
-        bias = self.biaser.bias(options.hotwords, options.hotword_methods, states[index], posteriors)
+        attention = (options.search or self.family.default_search) == "attention"
+        bias = self.biaser.bias(
+            options.hotwords, options.hotword_methods, states[index], posteriors, attention
+        )
         if bias.states is not None and (context := self.family.config.context):
             states[index] = bias.states
             if context.biases_ctc:

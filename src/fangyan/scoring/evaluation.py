@@ -1,7 +1,7 @@
 """From references and systems to ranked scores."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from os import PathLike
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fangyan.errors import DataError
 from fangyan.scoring import statistics
+from fangyan.scoring.hotwords import HotwordScorer
 from fangyan.scoring.inputs import Inputs, Rows, read_inputs
 from fangyan.scoring.notes import notes_on
 from fangyan.scoring.results import METRICS, Comparison, Evaluation, Figure, Scores
@@ -23,14 +24,18 @@ Groups = dict[str | None, NDArray[np.intp]]
 
 
 def score_files(
-    first: str | PathLike[str], *others: str | PathLike[str], official: bool = False, encoding: str = "utf-8"
+    first: str | PathLike[str],
+    *others: str | PathLike[str],
+    official: bool = False,
+    encoding: str = "utf-8",
+    hotwords: Iterable[str] | None = None,
 ) -> Evaluation:
     """Score hypothesis files against a reference, or files that each hold both sides."""
     inputs = read_inputs([Path(path) for path in (first, *others)], encoding)
-    return evaluate(inputs, official=official)
+    return evaluate(inputs, official=official, hotwords=hotwords)
 
 
-def evaluate(inputs: Inputs, *, official: bool = False) -> Evaluation:
+def evaluate(inputs: Inputs, *, official: bool = False, hotwords: Iterable[str] | None = None) -> Evaluation:
     references = inputs.references
     tallies = [_checked_tally(references, name, rows, official) for name, rows in inputs.systems.items()]
     groups = _groups(tallies[0])
@@ -40,11 +45,16 @@ def evaluate(inputs: Inputs, *, official: bool = False) -> Evaluation:
     limits = statistics.intervals(units)
 
     systems = []
+    scorer = None if hotwords is None else HotwordScorer(hotwords)
     for number, ((name, rows), counted) in enumerate(zip(inputs.systems.items(), tallies, strict=True)):
         scores = _scores(name, references, rows, counted, limits[:, number])
         if not official:
             beside = tally(references, rows, official=True, earlier=counted)
             scores = replace(scores, official=_scores(name, references, rows, beside))
+        if scorer:
+            # Phrases are matched in the default form, whichever rules give the CER.
+            pairs = (tally(references, rows, official=False) if official else counted).pairs
+            scores = replace(scores, hotwords=scorer.total(pairs))
         systems.append(scores)
 
     ranked = sorted(systems, key=_standing)

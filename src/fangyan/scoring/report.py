@@ -10,7 +10,15 @@ from fangyan.scoring import charts
 from fangyan.scoring.alignment import Step, align
 from fangyan.scoring.markup import Markup, element
 from fangyan.scoring.results import Evaluation, Scores, correlate
-from fangyan.scoring.tables import METRIC_NAMES, Table, leaderboard, percent, side_by_side, system_table
+from fangyan.scoring.tables import (
+    METRIC_NAMES,
+    Table,
+    hotword_tables,
+    leaderboard,
+    percent,
+    side_by_side,
+    system_table,
+)
 
 _SUBSTITUTIONS_SHOWN = 24
 _UTTERANCES_SHOWN = 15
@@ -56,6 +64,8 @@ def _overview(evaluation: Evaluation) -> Iterator[Markup]:
         yield _caption(
             "p is from a paired permutation test of the macro rates; below 0.05, chance is unlikely."
         )
+
+    yield from map(_table, hotword_tables(evaluation))
 
     if evaluation.dialects:
         yield element("h2", "By dialect")

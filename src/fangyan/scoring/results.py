@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from fangyan.scoring.hotwords import HotwordCounts
 from fangyan.scoring.statistics import Correlation, correlation
 from fangyan.scoring.tally import Counts, Tally
 
@@ -40,6 +41,7 @@ class Scores:
     missing: int  # References with no row.
     unexpected: int  # Rows with no reference.
     official: "Scores | None" = None  # Beside the default rules, without intervals.
+    hotwords: HotwordCounts | None = None
 
     @property
     def metrics(self) -> list[Metric]:
@@ -71,6 +73,7 @@ class Scores:
             "missing": self.missing,
             "unexpected": self.unexpected,
             **({"official": self.official._headline()} if self.official else {}),
+            **({"hotwords": self.hotwords.rates() | self.hotwords._asdict()} if self.hotwords else {}),
         }
 
     def _headline(self) -> dict[str, Any]:

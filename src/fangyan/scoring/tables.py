@@ -99,6 +99,26 @@ def system_table(system: Scores) -> Table:
     return Table(f"{system.name}: {rules} rules, rates in %", header, rows, footer)
 
 
+def hotword_tables(evaluation: Evaluation) -> list[Table]:
+    """One table, or none if no list was given."""
+    header = ["system", "spoken", "recall", "false alarms", "CER on hotwords", "CER on other text"]
+    rows = []
+    for system in evaluation.systems:
+        if counts := system.hotwords:
+            recall, on_hotwords, on_others = map(percent, counts.rates().values())
+            rows.append(
+                [
+                    system.name,
+                    f"{counts.spoken:,}",
+                    recall,
+                    f"{counts.false_alarms:,}",
+                    f"{on_hotwords} ({counts.hotword_errors:,}/{counts.hotword_tokens:,})",
+                    f"{on_others} ({counts.other_errors:,}/{counts.other_tokens:,})",
+                ]
+            )
+    return [Table("Hotwords, rates in %", header, rows)] if rows else []
+
+
 def confusion_grid(system: Scores) -> tuple[list[str], dict[str, list[int]]]:
     """The answers, beginning with the true dialects in their order, and each dialect's row of counts."""
     confusion = system.tally.confusion()

@@ -4,7 +4,14 @@ import unicodedata
 from collections.abc import Sequence
 
 from fangyan.scoring.results import Evaluation, Scores, correlate
-from fangyan.scoring.tables import Table, confusion_grid, leaderboard, side_by_side, system_table
+from fangyan.scoring.tables import (
+    Table,
+    confusion_grid,
+    hotword_tables,
+    leaderboard,
+    side_by_side,
+    system_table,
+)
 
 
 def render_text(evaluation: Evaluation) -> str:
@@ -14,6 +21,7 @@ def render_text(evaluation: Evaluation) -> str:
     else:
         tables = [leaderboard(evaluation, metric) for metric in evaluation.metrics]
         tables += [side_by_side(evaluation, metric) for metric in evaluation.metrics if evaluation.dialects]
+    tables += hotword_tables(evaluation)
     notes = list(evaluation.notes)
     if found := correlate(evaluation.points()):
         notes.insert(

@@ -67,7 +67,7 @@ def _frames(log_probs: Tensor, width: int, graph: ContextGraph | None) -> Iterat
         # However many phrases there are, the blank and the likeliest token keep their places.
         ceilings[:, BLANK] = math.inf
         ceilings.scatter_(1, log_probs.argmax(1, keepdim=True), math.inf)
-    top = ceilings.topk(min(width, log_probs.shape[-1]))
+    top = ceilings.topk(min(2 * width if graph else width, log_probs.shape[-1]))
     probabilities = log_probs.gather(1, top.indices).double().exp().tolist()
     for row in zip(top.indices.tolist(), probabilities, top.values.double().exp().tolist(), strict=True):
         yield dict(zip(row[0], row[1], strict=True)), row[2]

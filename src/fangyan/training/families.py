@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from fangyan.errors import UsageError
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.download import locate
 from fangyan.qwen.detect import holds_qwen, require_transformers
@@ -23,6 +24,8 @@ class Start:
 def open_start(recipe: Recipe) -> Start:
     folder = None if recipe.model is None else locate(recipe.model)
     if folder and holds_qwen(folder):
+        if recipe.hotwords:
+            raise UsageError("hotwords trains Dolphin models only. Qwen3-ASR takes them as context already.")
         require_transformers()
         from fangyan.qwen.checkpoint import QwenCheckpoint
         from fangyan.training.qwen_task import QwenTask

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from fangyan.errors import DataError, UsageError
-from fangyan.models.dolphin import NO_REGION, Dolphin
+from fangyan.models.dolphin import NO_REGION, PROMPT_BRACKETS, Dolphin
 from fangyan.models.family import Family
 from fangyan.models.firered import FireRed
 from fangyan.models.whisper import Whisper
+from fangyan.nn.config import ContextConfig
 from fangyan.text.encoding import learn_pieces
 from fangyan.text.vocabulary import ByteVocabulary, Vocabulary
 from fangyan.training.recipe import Recipe
@@ -36,6 +37,7 @@ def hybrid_vocabulary(recipe: Recipe, material: Material) -> Vocabulary:
     names = ["<blank>", "<unk>", "<sos>", "<eos>", "<asr>", "<zh>", "<en>", NO_REGION]
     names += [*(f"{_SPARE}{slot}>" for slot in range(_SPARE_SLOTS)), "<notimestamp>"]
     names += _TIMES if recipe.loss.timestamps else []
+    names += PROMPT_BRACKETS if recipe.hotwords else []
     names += learn_pieces((clip.text or "" for clip in material.training), recipe.text.pieces)
     return Vocabulary([*names, *Vocabulary(names).missing(clip.text or "" for clip in material.validation)])
 
@@ -63,10 +65,17 @@ def grown_family(family: Family, recipe: Recipe, material: Material) -> Family:
             "Leave text.grow on to add them, or respell them with text.replace."
         )
     needs_times = recipe.loss.timestamps and not any(map(TIME_TOKEN.fullmatch, names))
-    vocabulary = Vocabulary([*names, *missing, *(_TIMES if needs_times else [])])
+    method = recipe.hotwords and recipe.hotwords.method
+    brackets = PROMPT_BRACKETS if method == "prompt" and not family.takes_prompt else ()
+    vocabulary = Vocabulary([*names, *missing, *(_TIMES if needs_times else []), *brackets])
+    if method == "encoder" and len(vocabulary) > len(names):
+        raise UsageError("A frozen model cannot learn new characters. Adapt it to this data first.")
     config = replace(family.config, decoder=replace(family.config.decoder, vocabulary=len(vocabulary)))
+    if method == "encoder":
+        config = replace(config, context=config.context or ContextConfig())
     if isinstance(family, Dolphin):
-        return Dolphin(config, vocabulary, with_labels(family.regions, vocabulary, material.labels))
+        labels = [] if method == "encoder" else material.labels
+        return Dolphin(config, vocabulary, with_labels(family.regions, vocabulary, labels))
     return FireRed(config, vocabulary)
 
 

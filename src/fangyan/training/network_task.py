@@ -19,6 +19,7 @@ from fangyan.models.stored import save_stored
 from fangyan.models.whisper import Whisper
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
+from fangyan.nn.context import ContextModule
 from fangyan.nn.network import Network
 from fangyan.nn.trainable import (
     UncachedPass,
@@ -42,19 +43,20 @@ _STATISTICS_CLIPS = 300
 class NetworkTask(Task):
     model: Network
 
-    def __init__(self, recipe: Recipe, family: Family, network: Network) -> None:
+    def __init__(self, recipe: Recipe, family: Family, network: Network, material: Material) -> None:
         self.family, self.model = family, network
-        self.examples = NetworkExamples(family, recipe.loss)
+        self.examples = NetworkExamples(family, recipe, material)
         self._streaming = recipe.streaming
         self._ctc_weight = recipe.loss.ctc
         # Smoothing would flatten what Whisper knows of 50,000 tokens, most of which the data never uses.
         usual = 0.0 if isinstance(family, Whisper) else 0.1
         self._smoothing = usual if recipe.loss.label_smoothing is None else recipe.loss.label_smoothing
-        network.requires_grad_(True)
+        biasing = recipe.hotwords is not None and recipe.hotwords.method == "encoder"
+        network.requires_grad_(not biasing)
         if isinstance(family, Whisper):
             network.get_submodule("encoder.stem.positions").requires_grad_(False)  # Fixed sinusoids.
         if network.context:
-            network.context.requires_grad_(False)  # No loss here passes through it.
+            network.context.requires_grad_(biasing)
         quicken_convolutions(network)
         add_dropout(network, recipe.dropout)
         if recipe.runtime.gradient_checkpointing:
@@ -66,6 +68,9 @@ class NetworkTask(Task):
         if streaming and rng is not None and rng.random() >= streaming.full_context:
             chunk["chunk"] = int(rng.integers(streaming.min_chunk, streaming.max_chunk + 1))
         encoded, lengths = network.encoder(batch["features"], batch["frames"], **chunk)
+        if network.context and "phrases" in batch:
+            phrases = [[token for token in row if token >= 0] for row in batch["phrases"].tolist()]
+            encoded = network.context(encoded, network.context.embed(phrases), batch["listed"])
         attention = self._attention_loss(batch, UncachedPass([network.decoder.remember(encoded, lengths)]))
         if network.ctc is None:
             return {"loss": attention}
@@ -101,9 +106,11 @@ class NetworkTask(Task):
 def adapt(recipe: Recipe, checkpoint: Checkpoint, material: Material) -> NetworkTask:
     family = growth.grown_family(checkpoint.family, recipe, material)
     state = growth.grown_state(checkpoint.read(), len(family.vocabulary))
+    if family.config.context and not checkpoint.family.config.context:
+        state |= _fresh_context(family.config, state)
     # Copies, since a tensor that was read may be a view of its file.
     network = Network.from_state(family.config, {name: state.pop(name).clone() for name in list(state)})
-    task = NetworkTask(recipe, family, network)
+    task = NetworkTask(recipe, family, network, material)
     task.base_files = checkpoint.files
     if tokens := growth.unlearnt_tokens(checkpoint.family, family):
         task.new_rows = {
@@ -112,6 +119,17 @@ def adapt(recipe: Recipe, checkpoint: Checkpoint, material: Material) -> Network
             if name in growth.TABLES and each.requires_grad
         }
     return task
+
+
+def _fresh_context(config: NetworkConfig, state: Tensors) -> Tensors:
+    """A hotword module that at first mixes nothing in, and knows each token as the CTC head hears it."""
+    assert config.context is not None
+    module = ContextModule(config.context, config.decoder.vocabulary, config.encoder.width)
+    fresh = {f"context.{name}": tensor for name, tensor in module.state_dict().items()}
+    fresh["context.embedding.weight"] = F.layer_norm(state["ctc.weight"], [config.encoder.width])
+    fresh["context.mix.weight"].zero_()
+    fresh["context.mix.bias"].zero_()
+    return fresh
 
 
 def from_scratch(recipe: Recipe, material: Material) -> NetworkTask:
@@ -137,7 +155,7 @@ def from_scratch(recipe: Recipe, material: Material) -> NetworkTask:
     family = Dolphin(config, vocabulary, growth.with_labels({}, vocabulary, material.labels))
     network = fresh_network(config)
     _normalise_input(network.encoder.stem, material.training)
-    return NetworkTask(recipe, family, network)
+    return NetworkTask(recipe, family, network, material)
 
 
 def check_settings(recipe: Recipe, family: Family | None) -> None:
@@ -148,6 +166,8 @@ def check_settings(recipe: Recipe, family: Family | None) -> None:
         raise UsageError("loss.target applies to Qwen3-ASR only.")
     if recipe.streaming and family and not family.config.encoder.causal:
         raise UsageError("streaming needs a causal model, such as dolphin-cn-small-streaming, or a new one.")
+    if recipe.hotwords and family and not isinstance(family, Dolphin):
+        raise UsageError("hotwords trains Dolphin models only. Every model takes hotwords without training.")
     if recipe.padding_seconds and not isinstance(family, Whisper):
         raise UsageError("padding_seconds applies to Whisper only.")
     if recipe.loss.timestamps and family and not isinstance(family, Dolphin):

@@ -105,6 +105,22 @@ class Streaming(Section):
         return self
 
 
+class HotwordTraining(Section):
+    method: Literal["encoder", "prompt"]
+    empty: Probability = 0.15  # Clips that get no list.
+    spoken: Probability = 0.8  # Lists that hold a phrase of their clip.
+    respell: Probability = 0.3
+    distractors: int = Field(default=4, ge=0, le=64)  # At most.
+    shortest: Count = 2  # Characters.
+    longest: Count = 4
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.shortest > self.longest:
+            raise ValueError("shortest is above longest")
+        return self
+
+
 class Freeze(Section):
     parts: Parts
     until: float = Field(default=1.0, gt=0, le=1)  # Share of the steps.
@@ -168,6 +184,7 @@ class Recipe(Section):
     optimizer: Optimizer = Optimizer()
     loss: Loss = Loss()
     streaming: Streaming | None = None
+    hotwords: HotwordTraining | None = None
     freeze: Annotated[tuple[Freeze, ...], one_or_many] = ()
     lora: Lora | None = None
     checkpoints: Checkpoints = Checkpoints()
@@ -181,6 +198,10 @@ class Recipe(Section):
             raise ValueError("give either steps or epochs")
         if self.network and (self.lora or self.data.max_loss):
             raise ValueError("lora and data.max_loss need a trained model to start from")
+        if self.hotwords and self.hotwords.method == "encoder" and (self.network or self.lora):
+            raise ValueError(
+                "the encoder hotword module is trained on a frozen model: give model, and no lora"
+            )
         shares = [dataset.share for dataset in self.data.train]
         if None not in shares or sum(filter(None, shares)) >= 1:
             raise ValueError("the shares in data.train must add up to under 1, with one set left without")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,14 +11,16 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fangyan.corpus.clip import Clip
-from fangyan.models.dolphin import NO_REGION, Dolphin
+from fangyan.models.dolphin import NO_REGION, PROMPT_BRACKETS, Dolphin
 from fangyan.models.family import Family
 from fangyan.models.firered import FireRed
 from fangyan.models.whisper import Whisper
+from fangyan.nn.context import NO_PHRASE
 from fangyan.text.encoding import WIDE
 from fangyan.training.corpus import seconds
-from fangyan.training.recipe import Loss
-from fangyan.training.task import Examples, Tensors, Utterance
+from fangyan.training.phrase_lists import PhraseLists
+from fangyan.training.recipe import Recipe
+from fangyan.training.task import Examples, Material, Tensors, Utterance
 
 TIME_TOKEN = re.compile(r"<(\d+\.\d\d)>")
 
@@ -43,11 +45,15 @@ class Example:
     features: Tensor
     text: list[int]  # The CTC target.
     target: Target
+    phrases: Sequence[list[int]] = ()  # For the encoder's hotword module.
 
 
 class NetworkExamples(Examples):
-    def __init__(self, family: Family, settings: Loss) -> None:
-        self._family, self._settings, self.max_seconds = family, settings, family.max_seconds
+    def __init__(self, family: Family, recipe: Recipe, material: Material) -> None:
+        self._family, self._settings, self.max_seconds = family, recipe.loss, family.max_seconds
+        self._method = recipe.hotwords and recipe.hotwords.method
+        texts = [clip.text for clip in material.training if clip.text]
+        self._lists = recipe.hotwords and PhraseLists(recipe.hotwords, texts)
         ids = family.vocabulary.ids
         self._times = {float(m[1]): ids[name] for name in ids if (m := TIME_TOKEN.fullmatch(name))}
 
@@ -65,10 +71,21 @@ class NetworkExamples(Examples):
     def example(
         self, utterance: Utterance, augment: Callable[[Tensor], Tensor], rng: np.random.Generator | None
     ) -> Example:
-        family = self._family
+        family, phrases = self._family, []
+        if self._lists:
+            # In validation a clip always gets the same list.
+            chance = rng or np.random.default_rng(list(utterance.text.encode()))
+            written, listed = self._lists.draw(utterance.text, chance)
+            utterance = replace(utterance, text=written)
+            # A cut through an alphabetic word may need a piece that the model lacks.
+            phrases = [
+                family.vocabulary.encode(each) for each in listed if not family.vocabulary.missing([each])
+            ]
         text = family.vocabulary.encode(utterance.text)
         if isinstance(family, Dolphin):
-            target = self._dolphin_target(family, utterance, text, rng)
+            target = self._dolphin_target(
+                family, utterance, text, phrases if self._method == "prompt" else [], rng
+            )
         else:
             assert isinstance(family, Whisper | FireRed)
             # Whisper's prefix is given, not learnt, so it does not learn to call every language Chinese.
@@ -77,7 +94,7 @@ class NetworkExamples(Examples):
         target.add([family.rules.end])
         if room := family.config.decoder.positions:
             del target.tokens[room + 1 :], target.weights[room + 1 :]  # Joined clips may overrun.
-        return Example(augment(family.features(utterance.samples, full_window=False)), text, target)
+        return Example(augment(family.features(utterance.samples, full_window=False)), text, target, phrases)
 
     def collate(self, examples: Sequence[Example]) -> Tensors:
         def padded(rows: Sequence[Sequence[float]], dtype: torch.dtype, value: int = 0) -> Tensor:
@@ -85,7 +102,15 @@ class NetworkExamples(Examples):
 
         targets = [each.target for each in examples]
         regions = [target.region or (0, [-1]) for target in targets]
-        return {
+        hotwords = {}
+        if self._method == "encoder":
+            phrases = [NO_PHRASE, *(phrase for each in examples for phrase in each.phrases)]
+            owners = torch.tensor([-1, *(row for row, each in enumerate(examples) for _ in each.phrases)])
+            hotwords = {
+                "phrases": padded(phrases, torch.long, -1),
+                "listed": (owners == torch.arange(len(examples))[:, None]) | (owners < 0),
+            }
+        return hotwords | {
             "features": pad_sequence([each.features for each in examples], batch_first=True),
             "frames": torch.tensor([len(each.features) for each in examples]),
             "text": padded([each.text for each in examples], torch.long),
@@ -98,13 +123,19 @@ class NetworkExamples(Examples):
         }
 
     def _dolphin_target(
-        self, family: Dolphin, utterance: Utterance, text: list[int], rng: np.random.Generator | None
+        self,
+        family: Dolphin,
+        utterance: Utterance,
+        text: list[int],
+        prompt: Sequence[list[int]],
+        rng: np.random.Generator | None,
     ) -> Target:
         token = family.vocabulary.id
         target = Target().add([token("<sos>")], 0)
         # A prompt model names the dialect without its brackets, and writes the text with them.
-        if "<PROMPT_START>" in family.vocabulary.ids and (rng is None or rng.random() < 0.5):
-            target.add([token("<PROMPT_START>"), token("<PROMPT_END>")], 0)
+        if prompt or (family.takes_prompt and (rng is None or rng.random() < 0.5)):
+            opening, closing = map(token, PROMPT_BRACKETS)
+            target.add([opening, *(each for phrase in prompt for each in phrase), closing], 0)
         is_chinese = utterance.dialect or re.search(f"[{WIDE}]", utterance.text)
         target.add([token("<zh>" if is_chinese else "<en>")])
 
@@ -115,7 +146,7 @@ class NetworkExamples(Examples):
         chosen = possible[0 if rng is None else rng.integers(len(possible))]
         target.add([chosen], self._settings.dialect if own else 0).add([token("<asr>")])
 
-        if rng is None or rng.random() >= self._settings.timestamps:
+        if rng is None or rng.random() >= self._settings.timestamps or self._lists:
             return target.add([token("<notimestamp>")], 0).add(text)
         for start, end, words in utterance.spans:
             target.add([self._time(start), *family.vocabulary.encode(words), self._time(end)])
