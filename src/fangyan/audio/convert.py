@@ -10,6 +10,7 @@ from fangyan.errors import AudioError
 
 BLOCK_SECONDS = 10
 _RATES = range(1000, 768_001)
+MAX_FLOAT_PEAK = 100  # Beyond any overshoot: such floats are unscaled integers.
 
 
 def check_rate(rate: float) -> int:
@@ -68,29 +69,41 @@ def gather(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
         yield np.concatenate(held, axis=1)
 
 
+class Resampler:
+    """Brings one row to 16 kHz. The result does not depend on how the row is cut into pieces."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._filter = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+
+    def push(self, row: np.ndarray) -> np.ndarray:
+        if self._rate == SAMPLE_RATE or not len(row):
+            return row
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(row)[None], format="flt", layout="mono")
+        frame.sample_rate = self._rate
+        return self._feed(frame)
+
+    def finish(self) -> np.ndarray:
+        """The last few samples, which the filter was holding."""
+        return self._feed(None)
+
+    def _feed(self, frame: av.AudioFrame | None) -> np.ndarray:
+        rows = [out.to_ndarray()[0] for out in self._filter.resample(frame) if out is not None]
+        return np.concatenate([np.zeros(0, np.float32), *rows])
+
+
 def resample(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     """Consecutive blocks at `rate`, as blocks at 16 kHz."""
     if rate == SAMPLE_RATE:
         yield from blocks
         return
     # One resampler a row, as FFmpeg has no layout for most numbers of channels.
-    resamplers: list[av.AudioResampler] = []
+    resamplers: list[Resampler] = []
     ready = None
     for block in blocks:
         if ready is not None:
             yield ready
-        resamplers = resamplers or [av.AudioResampler("flt", "mono", SAMPLE_RATE) for _ in block]
-        ready = np.stack([_feed(r, _frame(row, rate)) for r, row in zip(resamplers, block, strict=True)])
+        resamplers = resamplers or [Resampler(rate) for _ in block]
+        ready = np.stack([each.push(row) for each, row in zip(resamplers, block, strict=True)])
     if ready is not None:
-        yield np.concatenate([ready, np.stack([_feed(r, None) for r in resamplers])], axis=1)
-
-
-def _frame(row: np.ndarray, rate: int) -> av.AudioFrame:
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(row)[None], format="flt", layout="mono")
-    frame.sample_rate = rate
-    return frame
-
-
-def _feed(resampler: av.AudioResampler, frame: av.AudioFrame | None) -> np.ndarray:
-    rows = [out.to_ndarray()[0] for out in resampler.resample(frame)]
-    return np.concatenate([np.zeros(0, np.float32), *rows])
+        yield np.concatenate([ready, np.stack([each.finish() for each in resamplers])], axis=1)

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.convert import BLOCK_SECONDS, Mixer, check_rate, gather, resample, to_float
+from fangyan.audio.convert import BLOCK_SECONDS, MAX_FLOAT_PEAK, Mixer, check_rate, gather, resample, to_float
 from fangyan.audio.track import open_track
 from fangyan.errors import AudioError
 
 _MAX_ARRAY_CHANNELS = 32
-_MAX_FLOAT_PEAK = 100  # Beyond any overshoot: such floats are unscaled integers.
 
 
 def read_blocks(
@@ -94,7 +93,7 @@ def _channel_rows(samples: np.ndarray) -> np.ndarray:
         return np.zeros((1, 0), np.float32)
     low, high = float(rows.min()), float(rows.max())
     if rows.dtype.kind == "f":
-        if _MAX_FLOAT_PEAK < (peak := max(-low, high)) < math.inf:
+        if MAX_FLOAT_PEAK < (peak := max(-low, high)) < math.inf:
             raise AudioError(f"floats must lie in -1..1, but reach {peak:g}; divide 16-bit values by 32768")
     elif rows.dtype.itemsize > 2 and low >= -(2**15) and high < 2**15:
         rows = rows.astype(np.int16)  # 16-bit values in a wider type, as a Python list gives.

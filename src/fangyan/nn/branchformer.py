@@ -1,7 +1,7 @@
 """The E-Branchformer encoder of Dolphin-CN-Dialect."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -24,14 +24,19 @@ from fangyan.nn.surroundings import EncoderCache, NextChunks, Surroundings, Whol
 class AbsoluteAttention(PositionAttention):
     """The second term comes from the key's own position, although the makers' settings call it relative."""
 
-    def forward(self, x: Tensor, positions: Tensor, around: Surroundings) -> Tensor:  # type: ignore[override]
-        query, key, value = split_heads(self.qkv(self.norm(x)), 3, self.heads)
+    def position_terms(self, positions: Tensor) -> Tensor:
+        """(1, heads, time, head width + 1): what each position adds to its key, and last, to its scores.
+
+        With u and v the two biases, (q + u)·k + (q + v)·p = (q + u)·(k + p) + (v - u)·p.
+        """
         projected = split_heads(self.position(positions), 1, self.heads)[0]
-        # (q + u)·k + (q + v)·p = (q + u)·(k + p) + (v - u)·p: one product, and a bias for each key.
-        difference = (self.position_bias - self.content_bias)[:, None] * query.shape[-1] ** -0.5
-        query = query + self.content_bias[:, None]
-        attended = around.attend(self, query, key + projected, value, difference @ projected.mT)
-        return self.out(join_heads(attended))
+        difference = (self.position_bias - self.content_bias)[..., None] * projected.shape[-1] ** -0.5
+        return torch.cat([projected, projected @ difference], dim=-1)
+
+    def forward(self, x: Tensor, terms: Tensor, around: Surroundings) -> Tensor:  # type: ignore[override]
+        query, key, value = split_heads(self.qkv(self.norm(x)), 3, self.heads)
+        query, key = query + self.content_bias[:, None], key + terms[..., :-1]
+        return self.out(join_heads(around.attend(self, query, key, value, terms[..., -1:])))
 
 
 class GatedMlp(nn.Module):
@@ -64,9 +69,9 @@ class BranchformerBlock(nn.Module):
         self.after = FeedForward(width, config.hidden, "swish", eps)
         self.norm = nn.LayerNorm(width, eps)
 
-    def forward(self, x: Tensor, positions: Tensor, around: Surroundings) -> Tensor:
+    def forward(self, x: Tensor, terms: Tensor, around: Surroundings) -> Tensor:
         x = x.add(self.before(x), alpha=0.5)
-        branches = torch.cat([self.attention(x, positions, around), self.local(x, around)], dim=-1)
+        branches = torch.cat([self.attention(x, terms, around), self.local(x, around)], dim=-1)
         x = x + self.merge(branches + around.convolve(self.merge_conv, branches))
         return self.norm(x.add(self.after(x), alpha=0.5))
 
@@ -74,7 +79,7 @@ class BranchformerBlock(nn.Module):
 class BranchformerEncoder(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.causal = config.causal
+        self.causal, self.width = config.causal, config.width
         self.stem = Subsampling(config.bands, config.stem_channels, config.width)
         self.blocks = nn.ModuleList(BranchformerBlock(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width, config.norm_eps)
@@ -82,28 +87,35 @@ class BranchformerEncoder(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor, chunk: int | None = None) -> tuple[Tensor, Tensor]:
         """With `chunk`, attention sees no further than the end of each chunk of that many output frames."""
         x, lengths = self.stem(features, lengths)
-        times = torch.arange(x.shape[1], device=x.device)
-        return self._stack(
-            x, WholeClips(times, valid_frames(lengths, len(times)), self.causal, chunk)
-        ), lengths
+        frames = x.shape[1]
+        around = WholeClips(frames, valid_frames(lengths, frames), self.causal, chunk, x.device)
+        return self._stack(x, self.position_terms(frames), around), lengths
 
-    def extend(self, features: Sequence[Tensor], caches: Sequence[EncoderCache]) -> Sequence[Tensor]:
+    def extend(
+        self, features: Sequence[Tensor], caches: Sequence[EncoderCache], terms: Tensor
+    ) -> Sequence[Tensor]:
         """Go on with several utterances of a causal model, and give each one's new (frames, width).
 
         Features (frames, bands) start at the first one that the next output frame reads. They must make
-        whole chunks, except at the end of an utterance.
+        whole chunks, except at the end of an utterance. `terms` are the stacked `position_terms`.
         """
         stems = [self.stem(each[None], torch.tensor([len(each)]))[0] for each in features]
         counts = [each.shape[1] for each in stems]
-        encoded = self._stack(torch.cat(stems, dim=1), NextChunks(caches, counts, stems[0].device))
+        around = NextChunks(caches, counts, terms.device)
+        encoded = self._stack(torch.cat(stems, dim=1), terms.index_select(-2, around.times), around)
         for cache, count in zip(caches, counts, strict=True):
             cache.length += count
         return encoded[0].split(counts)
 
-    def _stack(self, x: Tensor, around: Surroundings) -> Tensor:
-        width = x.shape[-1]
-        positions = sinusoids(around.times[None], width).to(x.dtype)
-        x = x * math.sqrt(width)
-        for block in self.blocks:
-            x = block(x, positions, around)
+    def position_terms(self, frames: int) -> Iterator[Tensor]:
+        """Each block's, for the first `frames`. They do not depend on the audio."""
+        like = self.norm.weight
+        positions = sinusoids(torch.arange(frames, device=like.device)[None], self.width).to(like.dtype)
+        attentions = (each for each in self.modules() if isinstance(each, AbsoluteAttention))
+        return (attention.position_terms(positions) for attention in attentions)
+
+    def _stack(self, x: Tensor, terms: Iterable[Tensor], around: Surroundings) -> Tensor:
+        x = x * math.sqrt(self.width)
+        for block, block_terms in zip(self.blocks, terms, strict=True):
+            x = block(x, block_terms, around)
         return self.norm(x)

@@ -15,10 +15,8 @@ from fangyan.nn.layers import DepthwiseConv, chunk_mask, zero_padding
 
 
 class Surroundings(Protocol):
-    times: Tensor  # Each frame's number in its clip.
-
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-        """Attention over (batch, heads, time, head width), with a `bias` (1, heads, 1, time) for each key."""
+        """Attention over (batch, heads, time, head width), with a `bias` (1, heads, time, 1) for each key."""
 
     def convolve(self, conv: DepthwiseConv, x: Tensor, edge: Tensor | None = None) -> Tensor:
         """Keeps the length. A causal filter sees `edge`, or else zeros, before a clip's first frame."""
@@ -27,9 +25,11 @@ class Surroundings(Protocol):
 class WholeClips:
     """A padded batch. With `chunk`, attention sees no further than the end of each chunk."""
 
-    def __init__(self, times: Tensor, valid: Tensor | None, causal: bool, chunk: int | None) -> None:
-        self.times, self._valid, self._causal = times, valid, causal
-        self._mask = chunk_mask(valid, times, chunk)
+    def __init__(
+        self, frames: int, valid: Tensor | None, causal: bool, chunk: int | None, device: torch.device
+    ) -> None:
+        self._valid, self._causal = valid, causal
+        self._mask = chunk_mask(valid, torch.arange(frames, device=device), chunk)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
         return _attend(query, key, value, bias, self._mask)
@@ -61,11 +61,11 @@ class NextChunks:
             heard = torch.arange(cache.length + count, device=device)
             times.append(heard[cache.length :])
             self._masks.append(chunk_mask(None, heard, cache.chunk, count) if count > cache.chunk else None)
-        self.times = torch.cat(times)
+        self.times = torch.cat(times)  # Each new frame's number in its utterance.
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
         attended = []
-        parts = (each.split(self._counts, dim=2) for each in (query, key, value, bias.mT))
+        parts = (each.split(self._counts, dim=2) for each in (query, key, value, bias))
         for cache, mask, queries, *new in zip(self._caches, self._masks, *parts, strict=True):
             if layer not in cache.slots:
                 cache.slots[layer] = tuple(x.new_empty(*x.shape[:2], cache.capacity, x.shape[3]) for x in new)
@@ -73,7 +73,7 @@ class NextChunks:
             for slots, x in zip(held, new, strict=True):
                 slots[:, :, cache.length :] = x
             keys, values, biases = held
-            attended.append(_attend(queries, keys, values, biases.mT, mask))
+            attended.append(_attend(queries, keys, values, biases, mask))
         return torch.cat(attended, dim=2)
 
     def convolve(self, conv: DepthwiseConv, x: Tensor, edge: Tensor | None = None) -> Tensor:
@@ -86,8 +86,8 @@ class NextChunks:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, mask: Tensor | None) -> Tensor:
-    bias = bias if mask is None else torch.where(mask, bias, -math.inf)
-    return F.scaled_dot_product_attention(query, key, value, bias)
+    bias = bias.mT.contiguous() if mask is None else torch.where(mask, bias.mT, -math.inf)
+    return F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
 
 
 def _lead(conv: DepthwiseConv, x: Tensor, edge: Tensor | None) -> Tensor:

@@ -1,0 +1,162 @@
+"""`fangyan stream`."""
+
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+import fangyan
+from fangyan.audio import SAMPLE_RATE, SampleFormat
+from fangyan.cli.options import (
+    DeviceOption,
+    DialectOption,
+    EncodingOption,
+    HotwordMethodOption,
+    HotwordsOption,
+    HubOption,
+    IdentifierOption,
+    ModelOption,
+    PrecisionOption,
+    ScriptOption,
+    ThreadsOption,
+    choice,
+    hotword_methods,
+    tell,
+)
+from fangyan.cli.transcribe import _check_names
+from fangyan.errors import AudioError, UsageError
+from fangyan.hotwords.phrases import Hotwords
+from fangyan.output.writers import json_line, one_line
+from fangyan.recognition.options import Options
+from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
+
+if TYPE_CHECKING:
+    from fangyan.audio.pcm import Piece
+    from fangyan.streaming.stream import Stream, Update
+
+STREAMING_MODEL = "dolphin-cn-small-streaming"
+
+
+def stream(
+    input: Annotated[
+        Path | None,
+        Argument(
+            help="A recording, or - for raw samples on standard input. By default, the microphone.",
+            readable=False,
+        ),
+    ] = None,
+    model: ModelOption = STREAMING_MODEL,
+    rate: Annotated[
+        int | None, Option(help="Hertz of the raw samples: 16000, or 8000 for mulaw and alaw.")
+    ] = None,
+    sample_format: Annotated[SampleFormat | None, choice("Of the raw samples; by default, s16le.")] = None,
+    chunk_ms: Annotated[int, Option(help="Audio that a streaming model takes at a time.")] = CHUNK_MS,
+    endpoint_ms: Annotated[int, Option(help="The pause that ends an utterance.")] = ENDPOINT_MS,
+    realtime: Annotated[bool, Option("--realtime", help="Read a file no faster than it plays.")] = False,
+    format: Annotated[Literal["text", "jsonl"], choice("jsonl has the partial results too.")] = "text",
+    dialect: DialectOption = None,
+    identifier: IdentifierOption = None,
+    hotwords: HotwordsOption = None,
+    hotword_method: HotwordMethodOption = None,
+    script: ScriptOption = "simplified",
+    encoding: EncodingOption = "utf-8",
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    threads: ThreadsOption = None,
+    hub: HubOption = "auto",
+) -> None:
+    """Write down speech while it is being spoken. Ctrl-C ends it, with the last words kept."""
+    from fangyan.audio.pcm import PcmReader
+    from fangyan.audio.track import open_track
+    from fangyan.streaming.sources import Microphone, file_pieces, gathered, standard_input
+
+    options = Options(
+        dialect=dialect,
+        script=script,
+        words=format == "jsonl",
+        hotwords=Hotwords.read(hotwords, encoding) if hotwords else None,
+        hotword_methods=hotword_methods(hotword_method),
+    )
+    stop = threading.Event()
+    pieces: Iterable[Piece]
+    if str(input) == "-":
+        if rate is None:
+            rate = 8000 if sample_format in ("mulaw", "alaw") else SAMPLE_RATE
+        pieces = gathered(standard_input(), stop)
+    elif sample_format or (input and rate):
+        raise UsageError("That describes raw samples, which come on standard input: fangyan stream - < FILE")
+    elif input:
+        if input.is_file() or not input.exists():  # Opening a pipe would use it up.
+            with open_track(input):
+                pass
+        rate, pieces = SAMPLE_RATE, takewhile(lambda _: not stop.is_set(), file_pieces(input, realtime))
+    else:
+        microphone = Microphone(rate)
+        rate, pieces = microphone.rate, gathered(microphone, stop)
+    sample_format = sample_format or "s16le"
+    # Refuse what is wrong now, not after a long download.
+    Timing(chunk_ms, endpoint_ms), PcmReader(rate, sample_format)
+    _check_names(model, dialect)
+
+    recognizer = fangyan.load(
+        model, identifier=identifier, device=device, precision=precision, hub=hub, threads=threads
+    )
+    live = recognizer.stream(
+        rate, sample_format=sample_format, chunk_ms=chunk_ms, endpoint_ms=endpoint_ms, **vars(options)
+    )
+    if input is None:
+        tell("Listening. Press Ctrl-C to stop.")
+    with _set_on_interrupt(stop):
+        for update in _updates(live, pieces):
+            _write(update, format)
+
+
+def _updates(live: "Stream", pieces: Iterable["Piece"]) -> Iterator["Update"]:
+    try:
+        for piece in pieces:
+            yield from live.push(piece)
+    except AudioError:
+        yield from live.finish()  # What was readable is still written.
+        raise
+    yield from live.finish()
+
+
+def _write(update: "Update", format: str) -> None:
+    if format == "jsonl":
+        print(json_line({"final": update.final} | asdict(update)), end="", flush=True)
+        return
+    text = one_line(update.text)
+    if sys.stderr.isatty():
+        _show_partial("" if update.final else text)
+    if update.final and text:
+        print(text, flush=True)
+
+
+def _show_partial(text: str) -> None:
+    """Its end, in place of the last one, on a line that never wraps."""
+    room = max(1, shutil.get_terminal_size().columns // 2 - 1)  # A Chinese character is two columns wide.
+    print(f"\r\x1b[K{text[-room:]}", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _set_on_interrupt(stop: threading.Event) -> Iterator[None]:
+    """The first Ctrl-C ends the audio between two pieces. A second one stops at once."""
+
+    def interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        stop.set()
+        signal.signal(signal.SIGINT, previous)
