@@ -18,9 +18,9 @@ from fangyan.search.context import ContextGraph, Spellings
 class Bias:
     """What hotwords change for one clip."""
 
+    states: Tensor  # The encoder's output.
     graph: ContextGraph | None = None
     prompt: tuple[int, ...] = ()
-    states: Tensor | None = None  # In place of the encoder's output.
 
 
 class Biaser:
@@ -36,18 +36,23 @@ class Biaser:
         return self._compiled[hotwords]
 
     def bias(
-        self, hotwords: Hotwords, methods: Sequence[str], states: Tensor, ctc: Tensor | None, attention: bool
+        self,
+        compiled: CompiledHotwords,
+        methods: Sequence[str],
+        states: Tensor,
+        ctc: Tensor | None,
+        attention: bool,
     ) -> Bias:
         """An `attention` search gets the whole graph, since it may hear what the CTC head does not."""
-        methods, compiled = methods or self.methods, self.compile(hotwords)
+        methods = methods or self.methods
         phrases = [] if ctc is None else compiled.shortlist(ctc)
-        graph, biased = None, None
+        graph = None
         if "graph" in methods and (attention or phrases):
             graph = compiled.whole_graph if attention else compiled.graph(phrases)
         if "encoder" in methods and phrases and (module := self._network.context):
-            biased = module(states[None], compiled.vectors(module, phrases))[0]
+            states = module(states[None], compiled.vectors(module, phrases))[0]
         prompt = [token for each in phrases for token in compiled.tokens(each)] if "prompt" in methods else []
-        return Bias(graph, tuple(prompt), biased)
+        return Bias(states, graph, tuple(prompt))
 
     @cached_property
     def _spellings(self) -> Spellings:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import get_args
 
 import torch
@@ -14,21 +15,15 @@ from torch.nn.utils.rnn import pad_sequence
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.pauses import pause_frames
 from fangyan.hotwords.biasing import Bias, Biaser
-from fangyan.hotwords.respelling import respell
 from fangyan.models.family import Family, Opening, Samples
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.network import Network
 from fangyan.recognition.decoded import Decoded, Named, Watch
 from fangyan.recognition.options import Options, Search
+from fangyan.recognition.searching import Batch
 from fangyan.runtime.placement import Placement
 from fangyan.search.align import TokenTime, align_attention, align_ctc
-from fangyan.search.beam import attention_beam
-from fangyan.search.ctc import ctc_greedy, ctc_prefix_beam
 from fangyan.search.hypothesis import Hypothesis, log_probabilities
-from fangyan.search.rescore import rescore
-
-_CTC_BEAM = 10
-_LEAST_HOTWORD_BEAM = 4  # A phrase can give its bonus back only if its rivals are still there.
 
 
 @dataclass(frozen=True)
@@ -140,45 +135,29 @@ class Engine:
         """Everything that follows the encoder, for one batch."""
         family, decoder = self.family, self.network.decoder
         search = options.search or family.default_search
-        needs_ctc = self.network.ctc is not None and (
-            options.words or options.hotwords or search != "attention"
-        )
-        states, ctc = list(states), [self.ctc_log_probs(each) for each in states] if needs_ctc else []
-        biases = [self._bias(index, states, ctc, options) for index in range(len(states))]
-        cache = self.remember(states)
+        needs_ctc = options.words or options.hotwords or options.beam == 1 or search != "attention"
+        ctc = [self.ctc_log_probs(each) for each in states] if needs_ctc and self.network.ctc else []
+        biases = [Bias(each) for each in states]
+        if hotwords := options.hotwords and self.biaser.compile(options.hotwords):
+            biases = [
+                self.biaser.bias(hotwords, options.hotword_methods, each, posteriors, search == "attention")
+                for each, posteriors in zip_longest(states, ctc)
+            ]
+        for index, (bias, plain) in enumerate(zip(biases, states, strict=True)):
+            if bias.states is not plain and family.config.context and family.config.context.biases_ctc:
+                ctc[index] = self.ctc_log_probs(bias.states)
+        cache = self.remember([bias.states for bias in biases])
         openings = family.open(decoder, cache, options.dialect, always_chinese=options.challenge)
         prefixes = [
             family.prompted(each.prefix, bias.prompt) for each, bias in zip(openings, biases, strict=True)
         ]
+        limits = [
+            family.token_limit(len(frames), len(samples) / SAMPLE_RATE)
+            for frames, samples in zip(states, speech, strict=True)
+        ]
         graphs = [bias.graph for bias in biases]
-        least_beam = _LEAST_HOTWORD_BEAM if options.hotwords else 1
-
-        def alone(index: int) -> DecoderCache:
-            return DecoderCache(cache.memories).select([index])
-
-        if search == "attention":
-            limits = [
-                family.token_limit(len(frames), len(samples) / SAMPLE_RATE)
-                for frames, samples in zip(states, speech, strict=True)
-            ]
-            rules = replace(family.rules, width=max(options.beam or family.rules.width, least_beam))
-            hypotheses = attention_beam(decoder, cache, prefixes, limits, rules, break_loops, graphs)
-            for index, graph in enumerate(graphs):
-                if graph and options.hotwords:
-                    listed = self.biaser.compile(options.hotwords)
-                    hypotheses[index] = respell(
-                        hypotheses[index], listed, decoder, alone(index), prefixes[index], rules.end
-                    )
-        elif search == "ctc-greedy" and not options.hotwords:
-            hypotheses = [ctc_greedy(each) for each in ctc]
-        else:
-            width = max(options.beam or _CTC_BEAM, least_beam)
-            candidates = [
-                ctc_prefix_beam(each, width, graph) for each, graph in zip(ctc, graphs, strict=True)
-            ]
-            hypotheses = [each[0] for each in candidates]
-            if search == "rescore":
-                hypotheses = rescore(decoder, cache, prefixes, candidates, family.rules.end)
+        batch = Batch(decoder, family.rules, cache, prefixes, limits, ctc, graphs, hotwords or None)
+        hypotheses = batch.search(search, options.beam, break_loops)
 
         def align(index: int) -> list[TokenTime]:
             tokens = hypotheses[index].tokens
@@ -186,28 +165,13 @@ class Engine:
                 return align_ctc(ctc[index], tokens)
             pauses = pause_frames(speech[index], family.frame_seconds)
             return align_attention(
-                decoder, alone(index), prefixes[index], tokens, family.alignment_heads, pauses
+                decoder, batch.alone(index), prefixes[index], tokens, family.alignment_heads, pauses
             )
 
         return [
             self._result(opening, hypothesis, align(index) if options.words and hypothesis.tokens else None)
             for index, (opening, hypothesis) in enumerate(zip(openings, hypotheses, strict=True))
         ]
-
-    def _bias(self, index: int, states: list[Tensor], ctc: list[Tensor], options: Options) -> Bias:
-        """Biased encoder output takes the clip's place in `states` and `ctc`."""
-        if options.hotwords is None:
-            return Bias()
-        posteriors = ctc[index] if ctc else None
-        attention = (options.search or self.family.default_search) == "attention"
-        bias = self.biaser.bias(
-            options.hotwords, options.hotword_methods, states[index], posteriors, attention
-        )
-        if bias.states is not None and (context := self.family.config.context):
-            states[index] = bias.states
-            if context.biases_ctc:
-                ctc[index] = self.ctc_log_probs(bias.states)
-        return bias
 
     def _result(self, opening: Opening, hypothesis: Hypothesis, times: list[TokenTime] | None) -> Decoded:
         def seconds(frames: float) -> float:

@@ -160,7 +160,7 @@ def attention_beam(
     suppressed = torch.tensor(rules.suppressed + rules.suppressed_first, dtype=torch.long, device=device)
     own_slots = torch.eye(rules.width, dtype=torch.bool, device=device)
     while True:
-        log_probs = _allowed(decoder.output(hidden), suppressed, rules)
+        log_probs = allowed_log_probs(decoder.output(hidden), suppressed, rules)
         # One more than the width, since one of them may be the end token or begin a loop.
         top = log_probs.topk(min(rules.width + 1, log_probs.shape[-1]))
         every = log_probs.cpu().numpy() if any(graphs) else None
@@ -187,6 +187,6 @@ def attention_beam(
         hidden = decoder(new_tokens, cache, visible)
 
 
-def _allowed(logits: Tensor, suppressed: Tensor, rules: BeamRules) -> Tensor:
+def allowed_log_probs(logits: Tensor, suppressed: Tensor, rules: BeamRules) -> Tensor:
     log_probs = log_probabilities(logits if rules.temperature == 1 else logits.float() / rules.temperature)
     return log_probs.index_fill_(-1, suppressed, -math.inf)

@@ -1,0 +1,49 @@
+"""Greedy attention search with and without a CTC draft, one clip at a time: the search alone is timed.
+
+python -m benchmarks.drafts MODEL --manifest clips.jsonl --clips 300
+"""
+
+import argparse
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+import fangyan
+from benchmarks.clips import choose_clips
+from fangyan.search.beam import attention_beam
+from fangyan.search.ctc import ctc_greedy
+from fangyan.search.draft import drafted_greedy
+
+
+@torch.inference_mode()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("--manifest", type=Path, required=True)
+    parser.add_argument("--clips", type=int)
+    arguments = parser.parse_args()
+
+    engine = fangyan.load(arguments.model, device="cpu").engine
+    family, decoder = engine.family, engine.network.decoder
+    rules, totals = replace(family.rules, width=1), Counter()
+    for _, samples in choose_clips(arguments.manifest, None, arguments.clips):
+        [states], cache = engine.encode([family.features(samples, False)])
+        prefixes, limits = [family.open(decoder, cache, None, False)[0].prefix], [len(states)]
+        start = time.perf_counter()
+        [plain] = attention_beam(decoder, cache, prefixes, limits, rules)
+        middle = time.perf_counter()
+        draft = ctc_greedy(engine.ctc_log_probs(states)).tokens
+        [drafted] = drafted_greedy(decoder, cache, prefixes, [draft], limits, rules)
+        totals.update(plain=middle - start, drafted=time.perf_counter() - middle)
+        totals.update(clips=1, same=plain.tokens == drafted.tokens)
+    print(
+        f"{totals['same']} of {totals['clips']} texts are the same; step by step {totals['plain']:.2f} s, "
+        f"drafted {totals['drafted']:.2f} s with its CTC head: {totals['plain'] / totals['drafted']:.1f}×"
+    )
+
+
+if __name__ == "__main__":
+    main()
