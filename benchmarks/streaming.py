@@ -1,7 +1,7 @@
 """What streaming costs in compute, delay and accuracy.
 
 python -m benchmarks.streaming speed MANIFEST              # Random weights, at the size of Dolphin small.
-python -m benchmarks.streaming hour MANIFEST --model M     # Whether cost or memory grows.
+python -m benchmarks.streaming hour MANIFEST --size tiny   # Whether cost or memory grows.
 python -m benchmarks.streaming accuracy MANIFEST --model M -o FOLDER
 """
 
@@ -36,8 +36,8 @@ def load(arguments):
     if arguments.model:
         return fangyan.load(arguments.model, device="cpu", threads=arguments.threads)
     folder = _cached(
-        arguments.cache / "dolphin-small-streaming",
-        lambda to: dolphin.write_checkpoint(to, "small", causal=True),
+        arguments.cache / f"dolphin-{arguments.size}-streaming",
+        lambda to: dolphin.write_checkpoint(to, arguments.size, causal=True),
     )
     recognizer = fangyan.load(folder, device="cpu", threads=arguments.threads)
     recognizer.engine.network.ctc.register_forward_hook(lambda _, inputs, logits: steer_ctc(logits.numpy()))
@@ -177,7 +177,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("manifest", type=Path)
-    parser.add_argument("--model", help="by default, full-size random weights")
+    parser.add_argument("--model", help="by default, random weights with realistic CTC output")
+    parser.add_argument("--size", choices=dolphin.SIZES, default="small", help="of the random weights")
     parser.add_argument("--clips", type=int, help="use this many, evenly spread")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=40, help="of audio for each stream")

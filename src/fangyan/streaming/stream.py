@@ -185,7 +185,8 @@ class Stream:
         if isinstance(self._model, ChunkByChunk):
             frames = self._timing.chunk_frames + (self._open.encoded if self._open else 0)
             chunk_end = self._segmenter.settled + samples_for(frames)
-            due = min(due, max(chunk_end, self._heard + FRAME))
+            # A chunk that is overdue lies in a pause, and waits to see whether the speech goes on.
+            due = min(due, chunk_end if chunk_end > self._heard else self._heard + 4 * FRAME)
         return math.ceil(due / FRAME) * FRAME
 
 
