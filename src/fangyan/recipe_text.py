@@ -1,5 +1,6 @@
 """Reading the YAML of a recipe, with each mistake named."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import yaml
 from fangyan.errors import UsageError
 
 _MAX_BYTES = 1 << 20
+_WIDE_AFTER_KEY = "(?m)^[ -]*[a-z_]+(：|:\u00a0|:\u3000)".encode()
 
 
 def read_recipe_text(path: Path) -> dict[Any, Any]:
@@ -22,6 +24,9 @@ def read_recipe_text(path: Path) -> dict[Any, Any]:
 
 
 def parse_yaml(text: str | bytes, place: str) -> Any:
+    if found := re.search(_WIDE_AFTER_KEY, data := text.encode() if isinstance(text, str) else text):
+        line_number = data.count(b"\n", 0, found.end()) + 1
+        raise UsageError(f"{place}, line {line_number}: write a plain colon and space after the key.")
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -31,7 +31,7 @@ from fangyan.cli.options import (
     hotword_methods,
     tell,
 )
-from fangyan.cli.transcribe import _check_names
+from fangyan.cli.transcribe import check_names
 from fangyan.errors import AudioError, UsageError
 from fangyan.hotwords.phrases import Hotwords
 from fangyan.output.writers import json_line, one_line
@@ -104,7 +104,7 @@ def stream(
     sample_format = sample_format or "s16le"
     # Refuse what is wrong now, not after a long download.
     Timing(chunk_ms, endpoint_ms), PcmReader(rate, sample_format)
-    _check_names(model, dialect)
+    check_names(model, dialect)
 
     recognizer = fangyan.load(
         model, identifier=identifier, device=device, precision=precision, hub=hub, threads=threads

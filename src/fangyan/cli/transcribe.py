@@ -80,7 +80,7 @@ def transcribe(
         hotwords=Hotwords.read(hotwords, encoding) if hotwords else None,
         hotword_methods=hotword_methods(hotword_method),
     )
-    _check_names(model, dialect)
+    check_names(model, dialect)
     if dialect and identifier:
         raise forced_and_identified()
     clips = collect_clips(inputs, encoding=encoding)
@@ -96,7 +96,7 @@ def transcribe(
     write_results(results, destination, recognizer.dialects, len(clips), quiet)
 
 
-def _check_names(model: str, dialect: str | None) -> None:
+def check_names(model: str, dialect: str | None) -> None:
     """Refuse a wrong name now, not after a long download."""
     source = resolve(model)
     if isinstance(source, Entry) and "transcription" not in source.abilities:

@@ -31,7 +31,7 @@ class Identifier(Pipeline):
         """Identify files, folders and manifests, lazily and in order. A failure goes in its `error`."""
         return self._many(inputs, Options(**options))
 
-    def _check(self, options: Options) -> Options:
+    def check(self, options: Options) -> Options:
         if not self.dialects:
             raise no_labels(self.name)
         if options.dialect is not None:

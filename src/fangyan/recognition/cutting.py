@@ -31,6 +31,10 @@ class Cutter:
         self.error: str | None = None
 
     def __iter__(self) -> Iterator[Stretch]:
+        return filter(None, self.paced())
+
+    def paced(self) -> Iterator[Stretch | None]:
+        """The stretches, and None after each block, so that a caller can turn away during a long silence."""
         blocks = self._read()
         window = int(self._max_seconds * SAMPLE_RATE)
         head = []
@@ -39,14 +43,15 @@ class Cutter:
                 head.append(block)
                 if self.samples > window:
                     break
+        stretches: Iterable[Stretch | None]
         if head and self.samples <= window:
             whole = np.concatenate(head, axis=1) if self.samples >= LEAST_SAMPLES else ()
-            stretches: Iterable[Stretch] = [Stretch(0, channel, row) for channel, row in enumerate(whole)]
+            stretches = [Stretch(0, channel, row) for channel, row in enumerate(whole)]
         else:
             stretches = self._detect(block for source in (head, blocks) for block in source)
         found = False
         for stretch in stretches:
-            found = True
+            found = found or stretch is not None
             yield stretch
         if self._options.challenge and not found and not self.error:
             start = head[0][0, :window] if head else np.zeros(0, np.float32)
@@ -61,7 +66,7 @@ class Cutter:
         except AudioError as error:
             self.error = str(error)
 
-    def _detect(self, blocks: Iterable[np.ndarray]) -> Iterator[Stretch]:
+    def _detect(self, blocks: Iterable[np.ndarray]) -> Iterator[Stretch | None]:
         segmenters: list[SpeechSegmenter] = []
         waiting: list[Stretch] = []
 
@@ -77,6 +82,7 @@ class Cutter:
                 waiting += [Stretch(span.start, channel, span.samples) for span in segmenter.push(row)]
             # Another channel may yet bring speech that started earlier.
             yield from release(min(segmenter.settled for segmenter in segmenters))
+            yield None
         for channel, segmenter in enumerate(segmenters):
             waiting += [Stretch(span.start, channel, span.samples) for span in segmenter.finish()]
         yield from release(np.inf)

@@ -22,9 +22,9 @@ from fangyan.results import Segment, Transcript
 Audio = str | os.PathLike[str] | np.ndarray
 Inputs = Iterable[str | Path] | str | Path
 Event = tuple[Clip, Segment | Transcript]
-_Step = tuple[Draft, Stretch | Cutter]  # A stretch to decode, or the end of a clip.
+Step = tuple[Draft, Stretch | Cutter]  # A stretch to decode, or the end of a clip.
 
-_BATCHES_AHEAD = 3  # Read before decoding, so that clips of like length can be put together.
+BATCHES_AHEAD = 3  # Read before decoding, so that clips of like length can be put together.
 
 
 class Pipeline(ABC):
@@ -36,20 +36,20 @@ class Pipeline(ABC):
 
     def run(self, clips: Iterable[Clip], options: Options) -> Iterator[Event]:
         """For each clip in turn, its segments as they become ready and then its transcript."""
-        options = self._check(options)
+        options = self.check(options)
         return self._events(
-            (self._begin(clip, clip_blocks(clip, options), options) for clip in clips), options
+            (self.begin(clip, clip_blocks(clip, options), options) for clip in clips), options
         )
 
     @abstractmethod
-    def _check(self, options: Options) -> Options:
+    def check(self, options: Options) -> Options:
         """Refuse what cannot be honoured, and spell the rest as the model does."""
 
     @abstractmethod
     def _process(self, speech: Sequence[Samples], options: Options) -> Sequence[Decoded | Named]: ...
 
     def _one(self, audio: Audio, sample_rate: int | None, options: Options) -> Transcript:
-        options = self._check(options)
+        options = self.check(options)
         if isinstance(audio, str | os.PathLike):
             clip = Clip(Path(audio).stem, Path(audio))
             blocks = clip_blocks(clip, options)
@@ -57,7 +57,7 @@ class Pipeline(ABC):
             raise UsageError("An array of samples needs its sample_rate.")
         else:
             clip, blocks = Clip("array"), array_blocks(audio, sample_rate, split=options.channels == "split")
-        draft, cutter = self._begin(clip, blocks, options)
+        draft, cutter = self.begin(clip, blocks, options)
         *_, (_, transcript) = self._events([(draft, cutter)], options)
         if cutter.error or draft.error:
             raise AudioError(cutter.error) if cutter.error else ModelError(draft.error)
@@ -68,26 +68,30 @@ class Pipeline(ABC):
         clips = collect_clips([inputs] if isinstance(inputs, str | Path) else list(inputs))
         return (result for _, result in self.run(clips, options) if isinstance(result, Transcript))
 
-    def _begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
+    def begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
         return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
 
     def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
         for steps in self._windows(jobs):
-            decoded = iter(self._decode([step for _, step in steps if isinstance(step, Stretch)], options))
-            for draft, step in steps:
-                if isinstance(step, Cutter):
-                    yield draft.clip, draft.finish(self.name, step.samples, step.error)
-                elif isinstance(result := next(decoded), ModelError):
-                    draft.error = str(result)
-                elif segment := draft.add(step, result):
-                    yield draft.clip, segment
+            yield from self.settle(steps, options)
 
-    def _windows(self, jobs: Iterable[tuple[Draft, Cutter]]) -> Iterator[list[_Step]]:
+    def settle(self, steps: Sequence[Step], options: Options) -> Iterator[Event]:
+        """Decode one lot. Steps of different clips may alternate, if each clip's stay in order."""
+        decoded = iter(self._decode([step for _, step in steps if isinstance(step, Stretch)], options))
+        for draft, step in steps:
+            if isinstance(step, Cutter):
+                yield draft.clip, draft.finish(self.name, step.samples, step.error)
+            elif isinstance(result := next(decoded), ModelError):
+                draft.error = str(result)
+            elif segment := draft.add(step, result):
+                yield draft.clip, segment
+
+    def _windows(self, jobs: Iterable[tuple[Draft, Cutter]]) -> Iterator[list[Step]]:
         """The work in input order, in lots of bounded size."""
         placement = self._model.placement
-        most_samples = _BATCHES_AHEAD * placement.batch_frames * SAMPLE_RATE // 100
-        most_steps = _BATCHES_AHEAD * placement.batch_clips * 2
-        steps: list[_Step] = []
+        most_samples = BATCHES_AHEAD * placement.batch_frames * SAMPLE_RATE // 100
+        most_steps = BATCHES_AHEAD * placement.batch_clips * 2
+        steps: list[Step] = []
         samples = 0
         for draft, cutter in jobs:
             for stretch in cutter:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fangyan.audio import SAMPLE_RATE, SampleFormat
+from fangyan.audio.pcm import PcmReader
 from fangyan.dialects import CHALLENGE_LABELS, require_label
 from fangyan.errors import UsageError
 from fangyan.identification.ensemble import Ensemble
@@ -14,6 +16,9 @@ from fangyan.recognition.decoded import Decoded, SpeechEngine
 from fangyan.recognition.options import Options
 from fangyan.recognition.pipeline import Audio, Inputs, Pipeline
 from fangyan.results import Transcript
+from fangyan.streaming.model import live_model
+from fangyan.streaming.stream import Stream
+from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
 
 
 class Recognizer(Pipeline):
@@ -23,6 +28,7 @@ class Recognizer(Pipeline):
         super().__init__(name, engine)
         self.engine, self._ensemble = engine, ensemble
         self.identifier = Identifier(name, ensemble or engine)
+        self._live = live_model(engine, ensemble)  # One for all streams, so that they share batches.
 
     @property
     def dialects(self) -> tuple[str, ...]:
@@ -41,7 +47,20 @@ class Recognizer(Pipeline):
         """Name the dialect without transcribing: see `Identifier`."""
         return self.identifier.identify(audio, sample_rate, **options)
 
-    def _check(self, options: Options) -> Options:
+    def stream(
+        self,
+        sample_rate: int = SAMPLE_RATE,
+        *,
+        sample_format: SampleFormat = "s16le",
+        chunk_ms: int = CHUNK_MS,
+        endpoint_ms: int = ENDPOINT_MS,
+        **options: Any,
+    ) -> Stream:
+        """Begin to recognise audio that arrives in pieces: see `Stream`."""
+        pcm, timing = PcmReader(sample_rate, sample_format), Timing(chunk_ms, endpoint_ms)
+        return Stream(self._live, self.check(Options(**options)), pcm, timing)
+
+    def check(self, options: Options) -> Options:
         if not self.engine.searches:
             raise no_text(self.name)
         if options.search not in (None, *self.engine.searches):
