@@ -1,10 +1,11 @@
 """Any recording or array, as float32 blocks at 16 kHz."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -17,20 +18,20 @@ _MAX_ARRAY_CHANNELS = 32
 
 
 def read_blocks(
-    path: Path,
+    source: Path | BinaryIO,
     *,
     start: float | None = None,
     end: float | None = None,
     channel: int | None = None,
     split: bool = False,
-) -> Iterator[np.ndarray]:
+) -> Generator[np.ndarray, None, None]:
     """The stretch from `start` to `end` seconds, as (channels, n) blocks of about ten seconds.
 
     There is one row, the mix or the chosen `channel`, unless `split` asks for all of them.
     A damaged or truncated file yields what is readable, then raises AudioError.
     """
     start, end = start or 0.0, math.inf if end is None else end
-    with open_track(path) as track:
+    with open_track(source) as track:
         if not 0 <= start <= end or start == math.inf:
             raise AudioError(f"there is no stretch from {start} s to {end} s")
         if channel is not None and not 0 <= channel < track.channels:

@@ -1,9 +1,10 @@
 """One file's audio track, decoded and laid on the file's own clock."""
 
 import math
+import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -24,25 +25,35 @@ _UNTIMED = ("mp3", "aac", "wav")  # FFmpeg makes up their timestamps, wrongly on
 
 
 @contextmanager
-def open_track(path: Path) -> Iterator["Track"]:
+def open_track(source: Path | BinaryIO) -> Iterator["Track"]:
     """Open a recording. Any failure inside the block becomes an AudioError that names the file."""
+    name = source if isinstance(source, Path) else "the recording"
     try:
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode) and not status.st_size:
-            raise AudioError("the file is empty")
-        with path.absolute().open("rb") as file:
+        with _opened(source) as file:
             track = Track(file)
             try:
                 yield track
             finally:
                 track.container.close()
     except AudioError as error:
-        raise AudioError(f"Cannot read {path}: {error}.") from None
+        raise AudioError(f"Cannot read {name}: {error}.") from None
     except av.FFmpegError as error:
-        raise AudioError(f"Cannot read {path}: the audio is corrupt ({error.strerror}).") from error
+        raise AudioError(f"Cannot read {name}: the audio is corrupt ({error.strerror}).") from error
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
-        raise AudioError(f"Cannot read {path}: {cause.lower()}.") from error
+        raise AudioError(f"Cannot read {name}: {cause.lower()}.") from error
+
+
+def _opened(source: Path | BinaryIO) -> AbstractContextManager[BinaryIO]:
+    """A file that is open already must be seekable, and is left open."""
+    if isinstance(source, Path):
+        status = source.stat()
+        is_empty = stat.S_ISREG(status.st_mode) and not status.st_size
+    else:
+        is_empty = not source.seek(0, os.SEEK_END)
+    if is_empty:
+        raise AudioError("the file is empty")
+    return source.absolute().open("rb") if isinstance(source, Path) else nullcontext(source)
 
 
 class Track:
