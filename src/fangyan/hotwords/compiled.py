@@ -56,8 +56,9 @@ class CompiledHotwords:
                 self.phrases.append(Phrase(text, bonus))
                 for each in listed:
                     unwritten.pop(each, None)
+        self.unwritten = tuple(unwritten)
         if unwritten:
-            _report(list(unwritten), missing)
+            _report(self.unwritten, missing)
 
     @cached_property
     def whole_graph(self) -> ContextGraph:
