@@ -1,0 +1,79 @@
+"""`fangyan serve`."""
+
+import signal
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import fangyan
+from fangyan.cli.options import (
+    DeviceOption,
+    HubOption,
+    IdentifierOption,
+    ModelOption,
+    PrecisionOption,
+    ThreadsOption,
+    tell,
+)
+from fangyan.errors import FangyanError
+from fangyan.hotwords.phrases import MAX_PHRASES
+from fangyan.models.catalogue import DEFAULT_MODEL, Entry
+from fangyan.models.download import resolve
+from fangyan.serving.address import listen, url_of
+from fangyan.serving.limits import Limits
+
+_EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets")
+
+
+def serve(
+    model: ModelOption = DEFAULT_MODEL,
+    identifier: IdentifierOption = None,
+    name: Annotated[str | None, Option(help="What clients call the model, such as whisper-1.")] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    api_key: Annotated[
+        str | None, Option(envvar="FANGYAN_API_KEY", help="The key that callers must send.")
+    ] = None,
+    max_upload_mb: Annotated[int, Option(min=1, help="The size of a request.")] = Limits.upload_megabytes,
+    max_minutes: Annotated[float, Option(min=0.01, help="The length of a recording.")] = Limits.minutes,
+    max_hotwords: Annotated[
+        int, Option(min=0, max=MAX_PHRASES, help="Hotwords in a request.")
+    ] = Limits.hotwords,
+    max_queue: Annotated[int, Option(min=1, help="Requests in progress at once.")] = Limits.queue,
+    max_streams: Annotated[int, Option(min=0, help="Live streams at once.")] = Limits.streams,
+    idle_seconds: Annotated[
+        float, Option(min=0.1, help="How long an upload or a stream may send nothing.")
+    ] = Limits.idle_seconds,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    threads: ThreadsOption = None,
+    hub: HubOption = "auto",
+) -> None:
+    """Serve an OpenAI-compatible API, live recognition and a web page."""
+    if missing := [each for each in _EXTRA if find_spec(each) is None]:
+        raise FangyanError(f"Serving needs {', '.join(missing)}. In fangyan's folder: pip install '.[serve]'")
+    limits = Limits(max_upload_mb, max_minutes, max_hotwords, max_queue, max_streams, idle_seconds)
+    source = resolve(model)
+    # A wrong address or a busy port is refused now, not after a long download.
+    with listen(host, port, api_key) as listener:
+        from fangyan.serving.server import Server
+
+        recognizer = fangyan.load(
+            model, identifier=identifier, device=device, precision=precision, hub=hub, threads=threads
+        )
+        # Callers see this name, so it is never a whole path.
+        name = name or (source.name if isinstance(source, Entry) else Path(model).resolve().name)
+        recognizer.name = recognizer.identifier.name = name
+        server = Server(recognizer, listener, api_key, limits)
+
+        def stop(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)
+            server.stop()
+            tell("Stopping once the requests in progress are answered. Press Ctrl-C again to stop now.")
+
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+        tell(f"Serving {name} at {url_of(listener)}")
+        server.run()

@@ -1,0 +1,84 @@
+"""A transcript in each of OpenAI's response formats."""
+
+import io
+import math
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+
+from fangyan.corpus.clip import Clip
+from fangyan.output.sink import StreamSink
+from fangyan.output.subtitles import SubtitleFormat, SubtitleWriter
+from fangyan.output.writers import DialectJsonlWriter, PlainTextWriter, Writer
+from fangyan.results import Segment, Transcript, Word
+from fangyan.serving.fields import Transcription
+
+_SUBTITLES: tuple[SubtitleFormat, ...] = ("srt", "vtt")
+
+
+def transcription_answer(transcript: Transcript, fields: Transcription, ignored: Sequence[str]) -> Response:
+    match fields.response_format:
+        case "text":
+            return PlainTextResponse(_written(transcript, PlainTextWriter))
+        case "srt":
+            return PlainTextResponse(_written(transcript, SubtitleWriter, "srt"))
+        case "vtt":
+            return Response(_written(transcript, SubtitleWriter, "vtt"), media_type="text/vtt")
+    body: dict[str, Any] = {
+        "text": transcript.text,
+        "dialect": transcript.dialect,
+        "dialect_probabilities": transcript.dialect_probabilities,
+        "ignored_hotwords": ignored,
+        "usage": {"type": "duration", "seconds": transcript.duration},
+    }
+    if fields.response_format == "verbose_json":
+        body |= {"task": "transcribe", "language": "chinese", "duration": transcript.duration}
+        body["segments"] = segments = [_segment(*each) for each in enumerate(transcript.segments)]
+        if "word" in fields.timestamp_granularities:
+            for row, segment in zip(segments, transcript.segments, strict=True):
+                row["words"] = list(map(_word, segment.words))
+            body["words"] = [word for row in segments for word in row["words"]]
+        if "subtitles" in fields.include:
+            body["subtitles"] = {each: _written(transcript, SubtitleWriter, each) for each in _SUBTITLES}
+    return JSONResponse(body)
+
+
+def identification_answer(transcript: Transcript) -> Response:
+    return Response(_written(transcript, DialectJsonlWriter), media_type="application/json")
+
+
+def _written(transcript: Transcript, kind: type[Writer], *arguments: Any) -> str:
+    """Just as the command line would write it."""
+    text, clip = io.StringIO(), Clip(transcript.key)
+    writer = kind(StreamSink(text), *arguments)
+    for segment in transcript.segments:
+        writer.add_segment(clip, segment)
+    writer.finish_clip(transcript)
+    return text.getvalue()
+
+
+def _segment(number: int, segment: Segment) -> dict[str, Any]:
+    data = segment.text.encode()
+    return {
+        "id": number,
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text,
+        "channel": segment.channel,
+        "dialect": segment.dialect,
+        "region": segment.region,
+        "confidence": segment.confidence,
+        "avg_logprob": round(math.log(segment.confidence), 4) if segment.confidence else None,
+        "compression_ratio": round(len(data) / len(zlib.compress(data)), 4),
+        # Typed clients expect Whisper's other fields too.
+        "no_speech_prob": None,
+        "seek": 0,
+        "temperature": 0.0,
+        "tokens": [],
+    }
+
+
+def _word(word: Word) -> dict[str, Any]:
+    return {"word": word.text, "start": word.start, "end": word.end, "confidence": word.confidence}

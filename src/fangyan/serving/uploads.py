@@ -1,0 +1,99 @@
+"""Receiving a form with a recording in it, within the limits."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from starlette.datastructures import FormData, UploadFile
+from starlette.requests import Request
+from starlette.types import Message
+
+from fangyan.audio.track import open_track
+from fangyan.serving.fields import too_many_hotwords
+from fangyan.serving.jobs import too_long
+from fangyan.serving.limits import MAX_CHANNELS, MAX_FIELDS, Limits
+from fangyan.serving.refusals import Refusal
+
+_LISTS = ("hotwords", "keywords", "languages", "timestamp_granularities", "include")
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str  # Only ever echoed.
+    file: BinaryIO  # In memory, or a temporary file that has no name and so cannot outlive the process.
+    values: dict[str, Any]
+
+    def inspect(self, limits: Limits) -> None:
+        """Refuse what the header shows to be hopeless, without waiting for the model."""
+        with open_track(self.file) as track:
+            channels, seconds = track.channels, track.duration or 0
+        if seconds > limits.minutes * 60:
+            raise too_long(limits.minutes)
+        if channels > MAX_CHANNELS:
+            message = f"The recording has {channels} channels, and the limit is {MAX_CHANNELS}."
+            raise Refusal(400, "invalid_audio", message, "file")
+
+
+@asynccontextmanager
+async def receive_upload(request: Request, limits: Limits) -> AsyncIterator[Upload]:
+    async with _bounded(request, limits).form(
+        max_files=2, max_fields=MAX_FIELDS, max_part_size=limits.field_bytes
+    ) as form:
+        match form.getlist("file"):
+            case [UploadFile() as recording]:
+                yield Upload(recording.filename or "", recording.file, await _values(form, limits))
+            case _:
+                advice = "Upload one recording as the multipart field 'file'. Paths and URLs are not opened."
+                raise Refusal(400, "missing_file", advice, "file")
+
+
+def _bounded(request: Request, limits: Limits) -> Request:
+    most, received = limits.upload_megabytes * 1_000_000, 0
+
+    def check(size: int) -> None:
+        if size > most:
+            message = f"The upload is larger than the limit of {limits.upload_megabytes} MB."
+            raise Refusal(413, "upload_too_large", message, "file")
+
+    async def receive() -> Message:
+        nonlocal received
+        try:
+            async with asyncio.timeout(limits.idle_seconds):
+                message = await request.receive()
+        except TimeoutError:
+            raise Refusal(408, "idle", f"The upload stalled for {limits.idle_seconds:g} s.") from None
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    check(int(request.headers.get("content-length", 0)))
+    return Request(request.scope, receive)
+
+
+async def _values(form: FormData, limits: Limits) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in form.multi_items():
+        name = key.partition("[")[0]  # Clients write a list's items as name[] or name[0].
+        if key == "file" or value == "":
+            continue
+        if name == "hotwords" and isinstance(value, UploadFile):
+            value = await _hotword_text(value, limits)
+        if name in _LISTS:
+            values.setdefault(name, []).append(value)
+        else:
+            values[name] = value
+    return values
+
+
+async def _hotword_text(file: UploadFile, limits: Limits) -> str:
+    if (file.size or 0) > limits.field_bytes:
+        raise too_many_hotwords(limits)
+    try:
+        text = (await file.read()).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise Refusal(400, "invalid_value", "The hotword file is not UTF-8 text.", "hotwords")
+    return text
