@@ -1,6 +1,8 @@
 """The model is held at a gate, so that these tests depend on order and not on time."""
 
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -8,8 +10,9 @@ import numpy as np
 import pytest
 
 from fangyan.errors import ModelError
-from fangyan.serving import worker
+from fangyan.serving import jobs, worker
 from fangyan.serving.worker import Worker
+from fangyan.streaming.stream import Stream
 from tests.media import silence, write_media
 from tests.serving.running import refusal, serving, until_last, wait_until
 
@@ -123,3 +126,24 @@ def test_the_server_outlives_a_failure_of_the_model(server, model, brief, monkey
         response = server.upload(brief)
     assert refusal(response) == (500, code) and "secret" not in response.text
     assert server.upload(brief).is_success
+
+
+def test_failures_and_hang_ups_leave_nothing_for_the_garbage_collector(server, brief, speech, monkeypatch):
+    made = []
+    for kind in (jobs.Job, jobs.Lot, Stream):
+
+        def watched(self, *arguments, begin=kind.__init__):
+            made.append(weakref.ref(self))
+            begin(self, *arguments)
+
+        monkeypatch.setattr(kind, "__init__", watched)
+    gc.disable()
+    try:
+        assert refusal(server.upload(brief.read_bytes()[:40_000])) == (400, "invalid_audio")
+        with server.live() as websocket:
+            websocket.send((speech[:30_000] * 32767).astype("<i2").tobytes())
+            websocket.recv(30), websocket.recv(30)
+        assert len(made) == 3
+        wait_until(lambda: not any(each() for each in made))
+    finally:
+        gc.enable()

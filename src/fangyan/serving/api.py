@@ -120,9 +120,11 @@ class Api:
                 async with receive_upload(request, self._limits) as upload:
                     fields = form.read(upload.values, self._recognizer.name)
                     job = await asyncio.to_thread(self._prepare, pipeline, upload, fields)
-                    transcript = await self._wait(job, request)
-                self._metrics.audio_seconds.inc(transcript.duration or 0)
-                return await asyncio.to_thread(render, transcript, fields, job.options)
+                    outcome = await self._wait(job, request)
+                if isinstance(outcome, Refusal):
+                    return outcome.response()
+                self._metrics.audio_seconds.inc(outcome.duration or 0)
+                return await asyncio.to_thread(render, outcome, fields, job.options)
         except Exception as error:
             return Refusal.of(hung_up() if isinstance(error, ClientDisconnect) else error).response()
 
@@ -131,7 +133,7 @@ class Api:
         upload.inspect(self._limits)
         return Job(pipeline, upload.file, upload.name, options, self._limits.minutes)
 
-    async def _wait(self, job: Job, request: Request) -> Transcript:
+    async def _wait(self, job: Job, request: Request) -> Transcript | Refusal:
         async def notice_hang_up() -> None:
             await request.receive()  # After the body, the only message left is that of the disconnection.
             job.abandoned = True

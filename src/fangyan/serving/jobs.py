@@ -38,7 +38,7 @@ class Job:
     ) -> None:
         self.pipeline, self.options, self._minutes = pipeline, options, minutes
         self.clip = Clip(key)
-        self.outcome: Future[Transcript] = Future()
+        self.outcome: Future[Transcript | Refusal] = Future()
         self.outcome.set_running_or_notify_cancel()  # Only the model's thread may end it.
         self.abandoned = False  # The caller has hung up.
         self.is_read = False
@@ -67,12 +67,12 @@ class Job:
 
     def finish(self, result: Transcript | Exception) -> None:
         self._blocks.close()
-        if isinstance(result, Exception):
-            self.outcome.set_exception(result)
-        elif result.error:
-            self.outcome.set_exception(ModelError(result.error))
-        else:
-            self.outcome.set_result(result)
+        if isinstance(result, Transcript) and result.error:
+            result = ModelError(result.error)
+        # Not raised again: a traceback would tie a whole lot's samples into a cycle, which is freed late.
+        self.outcome.set_result(
+            result if isinstance(result, Transcript) else Refusal.of(result).with_traceback(None)
+        )
 
 
 class Lot:

@@ -30,18 +30,21 @@ class Conversation:
     async def hold(self, places: Places) -> None:
         with suppress(WebSocketDisconnect):
             await self._socket.accept(PROTOCOL if PROTOCOL in self._socket.scope["subprotocols"] else None)
-            try:
-                with places.take():
-                    await self._relay(await self._open())
-                last: dict[str, object] = {"type": "done"}
-                code = 1000
-            except WebSocketDisconnect:
-                raise
-            except Exception as error:
-                refusal = Refusal.of(error)
-                last, code = {"type": "error", **refusal.body()}, _CLOSE_CODES.get(refusal.status, 1008)
-            await self._send(last)
-            await self._socket.close(code)
+            fault = await self._converse(places)
+            if fault is None:
+                await self._send({"type": "done"})
+                await self._socket.close()
+            elif not isinstance(fault, WebSocketDisconnect):
+                refusal = Refusal.of(fault)
+                await self._send({"type": "error", **refusal.body()})
+                await self._socket.close(_CLOSE_CODES.get(refusal.status, 1008))
+
+    async def _converse(self, places: Places) -> Exception | None:
+        try:
+            with places.take():
+                return await self._relay(await self._open())
+        except Exception as error:
+            return error
 
     async def _open(self) -> Stream:
         settings = _json_object(await self._receive())
@@ -61,14 +64,13 @@ class Conversation:
         await self._send({"type": "ready", "ignored_hotwords": ignored})
         return stream
 
-    async def _relay(self, stream: Stream) -> None:
+    async def _relay(self, stream: Stream) -> Exception | None:
         with self._worker.following(stream, self._tell):
             listening = asyncio.create_task(self._listen(stream))
             try:
                 while isinstance(news := await self._news.get(), Update):
                     await self._send({"type": "final" if news.final else "partial", **asdict(news)})
-                if error := news or await listening:
-                    raise error
+                return news or await listening
             finally:
                 listening.cancel()
 
