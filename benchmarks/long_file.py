@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.clips import choose_clips
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.decode import read_samples
 
 
 def write_recording(path, clips, minutes):
@@ -46,7 +45,7 @@ def main():
     arguments = parser.parse_args()
 
     chosen = choose_clips(arguments.manifest, ["mandarin"], None)
-    clips = [(read_samples(clip.audio) * 32767).astype("<i2").tobytes() for clip in chosen]
+    clips = [(samples * 32767).astype("<i2").tobytes() for _, samples in chosen]
     with TemporaryDirectory() as folder:
         recording = Path(folder) / "recording.wav"
         write_recording(recording, clips, 0.01)

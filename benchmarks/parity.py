@@ -9,7 +9,6 @@ from pathlib import Path
 import fangyan
 from benchmarks.clips import choose_clips
 from benchmarks.lineups import LINEUPS
-from fangyan.audio.decode import read_samples
 from fangyan.models.download import locate
 from tests.oracles import dolphin, firered, whisper
 from tests.oracles.compare import differences, our_tokens
@@ -28,8 +27,7 @@ def main():
     folder = locate(LINEUPS[arguments.model](arguments.cache.resolve(), False).sides["fangyan"].model)
     engine = fangyan.load(folder, device="cpu", precision="float32").engine
     oracle = ORACLES[arguments.model].load(folder)
-    for clip in choose_clips(arguments.manifest, ["mandarin"], arguments.clips):
-        samples = read_samples(clip.audio)
+    for clip, samples in choose_clips(arguments.manifest, ["mandarin"], arguments.clips):
         [tokens] = our_tokens(engine, [samples], full_window=True)
         found = ", ".join(
             f"{name} {value:.1e}" for name, value in differences(engine, oracle, samples).items()
