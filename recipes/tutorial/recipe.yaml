@@ -16,8 +16,8 @@ network:
 streaming: {min_chunk: 4, max_chunk: 24, full_context: 0.4, truncate_seconds: 0.15}
 steps: 5000
 # Many small updates teach more than a few large ones when time is short.
-batch: {seconds: 30}
-optimizer: {rate: 3.0e-3, warmup: 0.05, schedule: linear, weight_decay: 0.05}
+batch: {seconds: 24}
+optimizer: {rate: 2.0e-3, warmup: 0.02, schedule: linear, weight_decay: 0.05, rates: {stem.out: 0.2}}
 loss: {ctc: 0.7, dialect: 3}
 augmentation:
   noise: {probability: 0.15, snr_db: [15, 35]}

@@ -1,5 +1,6 @@
 """What training adds to a network. It is applied from outside, so that inference pays for none of it."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,11 +10,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from fangyan.nn.branchformer import GatedMlp
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import NetworkConfig
-from fangyan.nn.layers import DepthwiseConv, depthwise
+from fangyan.nn.layers import DepthwiseConv, Subsampling, depthwise
 from fangyan.nn.network import Network
+from fangyan.search.ctc import BLANK
 
+_BLANK_ODDS = 5  # About six frames of 40 ms go by for each character.
 _BRANCH_ENDS = ("out", "down", "merge")  # The layers whose output joins the residual stream.
 
 
@@ -24,12 +28,26 @@ class UncachedPass(DecoderCache):
         return new
 
 
+@torch.no_grad()
 def fresh_network(config: NetworkConfig) -> Network:
-    """Random weights. Tables are left empty by their constructor, and the rest keeps PyTorch's own."""
+    """Random weights. With PyTorch's own, an encoder soon gives the same output whatever it hears."""
     network = Network(config)
     for module in network.modules():
         if isinstance(module, nn.Embedding):
             nn.init.normal_(module.weight, std=module.embedding_dim**-0.5)
+        elif isinstance(module, Subsampling):
+            # Zero biases let the sound dominate, and the encoder multiplies the output by √width.
+            for layer in (module.first, module.second, module.out):
+                nn.init.zeros_(layer.get_parameter("bias"))
+            nn.init.kaiming_normal_(module.first.weight)
+            nn.init.kaiming_normal_(module.second.weight)
+            module.out.weight.mul_(2 * module.out.out_features**-0.5)
+        elif isinstance(module, GatedMlp):
+            nn.init.ones_(module.conv.get_parameter("bias"))  # An open gate.
+    if network.ctc is not None:
+        # Most frames are blank. An encoder left to learn that does so by making all its frames alike.
+        bias = nn.init.zeros_(network.ctc.get_parameter("bias"))
+        bias[BLANK] = math.log(_BLANK_ODDS * len(bias))
     return network
 
 
