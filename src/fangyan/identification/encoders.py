@@ -1,6 +1,7 @@
 """Listening to the inner layers of a model's encoder, of whatever family."""
 
 import hashlib
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -28,6 +29,17 @@ Heard = dict[int, Tensor]
 Steps = Sequence[Tensor]
 
 STEP_SECONDS = 0.08
+
+
+def pool(steps: Tensor) -> Tensor:
+    """The mean over time. Deviations were tried too, and told more of the channel than of the dialect."""
+    return steps.mean(-2)
+
+
+def usual_layers(depth: int) -> tuple[int, ...]:
+    """Late enough to have shed the channel, and short of the top, which serves the model's own task."""
+    first = math.ceil(0.7 * depth)
+    return tuple(range(first, max(first, round(0.9 * depth)) + 1))
 
 
 class Encoder(ABC):

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import partial
 
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError
@@ -24,7 +25,7 @@ class Kind(IntEnum):
     REVERSED = 2  # The same voice and channel, with no dialect.
 
 
-Example = tuple[Kind, Samples]
+Example = tuple[Kind, Callable[[], Samples]]  # Its samples are made only when they are wanted.
 
 
 def view_counts(clips: Sequence[Clip]) -> dict[str | None, int]:
@@ -45,9 +46,9 @@ def read_stretches(clip: Clip) -> list[Samples]:
 
 def make_examples(stretches: Sequence[Samples], views: int) -> list[Example]:
     """The stretches, `views` changed views (or one of each stretch, if that is more) and one reversed."""
-    examples = [(Kind.CLEAN, stretch) for stretch in stretches]
+    examples: list[Example] = [(Kind.CLEAN, stretch.view) for stretch in stretches]
     if stretches and views:
         turns = (divmod(turn, len(stretches)) for turn in range(max(views, len(stretches))))
-        examples += [(Kind.CHANGED, draw_view(stretches[index], number)) for number, index in turns]
-        examples.append((Kind.REVERSED, reversed_view(max(stretches, key=len))))
+        examples += [(Kind.CHANGED, partial(draw_view, stretches[index], number)) for number, index in turns]
+        examples.append((Kind.REVERSED, partial(reversed_view, max(stretches, key=len))))
     return examples

@@ -12,6 +12,7 @@ BackEnd = Literal["linear", "tabpfn", "neural"]
 
 MAX_VIEWS = 64
 MAX_LABELS = 256
+MAX_MODELS = 4
 
 
 @dataclass(frozen=True)

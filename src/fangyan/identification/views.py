@@ -73,7 +73,10 @@ def through_codec(samples: Samples, codec: str, bit_rate: int) -> Samples:
     assert isinstance(decoder, av.AudioCodecContext)
     decoder.sample_rate, decoder.layout, decoder.extradata = SAMPLE_RATE, "mono", encoder.extradata
     frames = [frame for packet in packets for frame in decoder.decode(packet)]
-    decoded = np.concatenate([frame.to_ndarray() for frame in frames], axis=1)
+    floats = av.AudioResampler("flt")  # Some decoders give integers.
+    decoded = np.concatenate(
+        [each.to_ndarray() for frame in frames for each in floats.resample(frame)], axis=1
+    )
     return np.concatenate(list(resample([decoded], frames[0].sample_rate)), axis=1)[0, : len(samples)]
 
 

@@ -1,0 +1,128 @@
+"""`fangyan train-identifier`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from fangyan.cli.options import (
+    DeviceOption,
+    EncodingOption,
+    HubOption,
+    OverwriteOption,
+    PrecisionOption,
+    QuietOption,
+    ThreadsOption,
+    choice,
+    tell,
+)
+from fangyan.errors import UsageError, suggest
+from fangyan.identification.settings import BackEnd, NeuralSettings, Settings
+
+_DEFAULT = NeuralSettings()
+_RECIPE_KEYS = ("model", "back_end", "layers", "group_by", "folds", "views", *vars(_DEFAULT))
+_RANGE = re.compile(r"(\d{1,3})(?:-(\d{1,3}))?")
+
+
+def _neural(help: str) -> object:
+    return Option(help=help, rich_help_panel="Neural back end")
+
+
+def _apply_recipe(context: typer.Context, path: Path | None) -> None:
+    """A recipe's values become the defaults of the options, which check them as if they had been typed."""
+    if path is None:
+        return
+    from fangyan.recipe_text import read_recipe_text
+
+    defaults: dict[str, Any] = {}
+    for written, value in read_recipe_text(path).items():
+        if (key := str(written).lower().replace("-", "_")) not in _RECIPE_KEYS:
+            raise UsageError(f"{path}: unknown key {written}. {suggest(key, _RECIPE_KEYS)}")
+        texts = [str(each) for each in (value if isinstance(value, list) else [value])]
+        if key == "model":
+            texts = [
+                str(path.parent / each) if each.startswith(".") or "/" in each else each for each in texts
+            ]
+        defaults[key] = texts if key in ("model", "layers") else str(value)
+    context.default_map = defaults
+
+
+def train_identifier(
+    manifests: Annotated[list[Path], Argument(help="Manifests or corpus folders with dialect labels.")],
+    model: Annotated[list[str], Option(help="A model whose encoder to read. Repeat it to use several.")],
+    output: Annotated[Path, Option("--output", "-o", help="The identifier's folder.")],
+    recipe: Annotated[
+        Path | None, Option(help="A YAML file of these options.", is_eager=True, callback=_apply_recipe)
+    ] = None,
+    back_end: Annotated[BackEnd, choice("The classifier.")] = "linear",
+    layers: Annotated[
+        list[str] | None, Option(help="Such as 8-11 or 6,9, once for each model. By default they are chosen.")
+    ] = None,
+    group_by: Annotated[str, Option(help="The field whose clips stay together in one fold.")] = "speaker",
+    folds: Annotated[int, Option(help="For cross-validation.")] = 5,
+    views: Annotated[
+        int | None, Option(help="Changed views of each clip. By default, more for rare labels.")
+    ] = None,
+    epochs: Annotated[int, _neural("Passes over the examples.")] = _DEFAULT.epochs,
+    rate: Annotated[float, _neural("The peak learning rate.")] = _DEFAULT.rate,
+    unfreeze: Annotated[int, _neural("Also train this many top encoder layers.")] = _DEFAULT.unfreeze,
+    hard_negatives: Annotated[
+        float, _neural("A margin against the likeliest wrong labels.")
+    ] = _DEFAULT.hard_negatives,
+    family_loss: Annotated[float, _neural("The weight of the dialect's family.")] = _DEFAULT.family_loss,
+    character_loss: Annotated[float, _neural("The weight of character CTC.")] = _DEFAULT.character_loss,
+    unit_loss: Annotated[float, _neural("The weight of acoustic-unit CTC.")] = _DEFAULT.unit_loss,
+    overwrite: OverwriteOption = False,
+    encoding: EncodingOption = "utf-8",
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    threads: ThreadsOption = None,
+    hub: HubOption = "auto",
+    quiet: QuietOption = False,
+) -> None:
+    """Train a dialect classifier on your own labelled clips, over the inner layers of speech encoders."""
+    neural = NeuralSettings(epochs, rate, unfreeze, hard_negatives, family_loss, character_loss, unit_loss)
+    settings = Settings(back_end, [_layers(text) for text in layers or ()], group_by, folds, views, neural)
+
+    from rich.console import Console
+    from rich.progress import track as show
+
+    from fangyan.identification import training
+
+    def track(items: Sequence[int], title: str) -> Iterable[int]:
+        console = Console(stderr=True)
+        return show(
+            items, title, console=console, transient=True, disable=quiet or not console.is_interactive
+        )
+
+    report = training.train_identifier(
+        manifests,
+        model,
+        output,
+        settings,
+        overwrite=overwrite,
+        encoding=encoding,
+        device=device,
+        precision=precision,
+        hub=hub,
+        threads=threads,
+        track=track,
+    )
+    for key, cause in (dict.fromkeys(report.silent, "it holds no speech.") | report.unreadable).items():
+        tell(f"{key} was left out: {cause}")
+    print(report)
+    tell(f"The identifier is in {output}.")
+    if report.unreadable:
+        raise typer.Exit(1)
+
+
+def _layers(text: str) -> list[int]:
+    layers: list[int] = []
+    for part in text.replace(" ", "").split(","):
+        if not (match := _RANGE.fullmatch(part)) or int(match[1]) > int(match[2] or match[1]):
+            raise UsageError(f"--layers takes numbers and rising ranges, such as 8-11 or 6,9; not '{text}'.")
+        layers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return layers
