@@ -14,10 +14,10 @@ network:
   kernel: 15
   merge_kernel: 3
 streaming: {min_chunk: 4, max_chunk: 24, full_context: 0.4, truncate_seconds: 0.15}
-steps: 5000
+steps: 3500
 # Many small updates teach more than a few large ones when time is short.
 batch: {seconds: 24}
-optimizer: {rate: 2.0e-3, warmup: 0.02, schedule: linear, weight_decay: 0.05, rates: {stem.out: 0.2}}
+optimizer: {muon: true, rate: 2.5e-3, warmup: 0.02, schedule: linear, weight_decay: 0.05, rates: {stem.out: 0.1}}
 loss: {ctc: 0.7, dialect: 3}
 augmentation:
   noise: {probability: 0.15, snr_db: [15, 35]}

@@ -149,3 +149,14 @@ def test_a_diverged_run_stops_and_leaves_a_sound_checkpoint(trained, monkeypatch
         trained(steps=40, batch={"clips": 1}, checkpoints={"every": 10})
     saved = [load_file(path) for path in (tmp_path / "model").rglob("*.safetensors")]
     assert len(saved) == 2 and all(tensor.isfinite().all() for file in saved for tensor in file.values())
+
+
+def test_muon_changes_the_update_and_resumes_to_the_same_weights(trained, monkeypatch):
+    settings = BUSY | {"optimizer": {"muon": True}}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt(patch, NetworkTask, "losses", 6)
+        trained("broken", **settings)
+    whole = trained("whole", **settings)
+    assert_same(trained("broken", **settings), whole)
+    with pytest.raises(AssertionError):
+        assert_same(whole, trained("adamw", **BUSY))

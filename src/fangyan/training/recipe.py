@@ -73,6 +73,7 @@ class Batch(Section):
 
 
 class Optimizer(Section):
+    muon: bool = False
     rate: Positive = 1e-4
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.98)
     weight_decay: float = Field(default=0.01, ge=0)

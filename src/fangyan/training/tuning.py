@@ -18,6 +18,24 @@ _LAYER = re.compile(r"(?P<owner>.*?)(?:blocks|layers)\.(?P<index>\d+)\.")
 _INPUT_LAYER = re.compile(r"stem|embed|positions|conv")
 
 
+class _AdamWithMuon(torch.optim.AdamW):
+    """The groups marked `muon` are updated by Muon, with steps of the size that AdamW's have."""
+
+    def __init__(self, groups: list[dict[str, Any]], betas: tuple[float, float]) -> None:
+        super().__init__(groups, betas=betas, fused=True)
+        self._muon = None
+        if marked := [group for group in self.param_groups if group["muon"]]:
+            # Both optimisers hold the same groups and state, so rates are set and moments saved in one place.
+            self._muon = torch.optim.Muon(marked, adjust_lr_fn="match_rms_adamw")  # type: ignore[arg-type]
+            self._muon.state = self.state
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        if self._muon:
+            self._muon.step()
+            self._muon.zero_grad()  # AdamW passes over what has no gradient.
+        super().step()
+
+
 class Tuning:
     """Prepares the task's model, in place and on its device, and owns its optimiser."""
 
@@ -43,15 +61,23 @@ class Tuning:
             # Decay would shrink the old rows of a table in which only the new ones learn.
             decays = parameter.ndim > 1 and not name.endswith("bias") and name not in task.new_rows
             parameter.data = parameter.data.float()
-            groups[factors[name], decays, self._thaws[name]].append(parameter)
+            is_matrix = parameter.ndim == 2 and name.endswith("weight") and bool(_LAYER.match(name))
+            groups[factors[name], decays, self._thaws[name], is_matrix and recipe.optimizer.muon].append(
+                parameter
+            )
         decay = recipe.optimizer.weight_decay
-        self.optimizer = torch.optim.AdamW(
+        self.optimizer = _AdamWithMuon(
             [
-                {"params": members, "factor": factor, "weight_decay": decay * decays, "thaw": thaw}
-                for (factor, decays, thaw), members in groups.items()
+                {
+                    "params": members,
+                    "factor": factor,
+                    "weight_decay": decay * decays,
+                    "thaw": thaw,
+                    "muon": muon,
+                }
+                for (factor, decays, thaw, muon), members in groups.items()
             ],
-            betas=recipe.optimizer.betas,
-            fused=True,
+            recipe.optimizer.betas,
         )
 
     def begin(self, step: int) -> list[nn.Parameter]:
