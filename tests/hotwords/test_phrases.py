@@ -17,6 +17,7 @@ def listed(hotwords):
         'Phrase;Weight\n"解放碑";2,5\n"洪崖洞";\n',
         "# Places\n解放碑：２.５\n洪崖洞\n洪崖洞\n",
         "解放碑\u30002.5\n洪崖洞",
+        "解放碑,2.50E+00\n洪崖洞",
         "解放碑 :2.5\n洪崖洞",
     ],
 )
@@ -45,6 +46,7 @@ def test_numbers_and_several_phrases_on_a_line(text, expected):
         ("解放碑\n洪崖洞 -1", "line 2: the weight"),
         ("解放碑,101", "at most 100"),
         ("解放碑,1,5", "one weight"),
+        ("解放碑,#DIV/0!\n洪崖洞,2", "line 1: other lines have a weight"),
         ("长" * 65, "longer than 64"),
     ],
 )

@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import fangyan
+from fangyan.recognition import pipeline
+from fangyan.runtime import graphs
 from fangyan.runtime.placement import choose_placement
 from tests.media import write_media
 
@@ -37,12 +39,24 @@ def test_padded_batches_as_on_cuda_equal_single_clips(tiny, clips, family, varia
     engine = fangyan.load(tiny(family, **variant), device="cpu", precision="float32").engine
     if family == "whisper":
         engine.family.settings = replace(engine.family.settings, padding_seconds=2)
-    padding = replace(engine, placement=replace(engine.placement, pads=True))
+    padding = replace(engine, placement=replace(engine.placement, pads=True, accelerated=True))
     options = fangyan.Options()
     for padded, plain in zip(padding.decode(clips, options), engine.decode(clips, options), strict=True):
         assert padded.hypothesis.tokens == plain.hypothesis.tokens
         assert padded.hypothesis.score == pytest.approx(plain.hypothesis.score, abs=1e-3)
         assert [time.start for time in padded.times or ()] == [time.start for time in plain.times or ()]
+
+
+def test_fixed_steps_and_reading_ahead_change_no_result(tiny, speech, tmp_path, monkeypatch):
+    monkeypatch.setattr(graphs, "_STEPS_AHEAD", 3)
+    monkeypatch.setattr(pipeline, "BATCHES_AHEAD", 1)
+    plain = fangyan.load(tiny("firered"), device="cpu", precision="float32")
+    placement = replace(plain.engine.placement, pads=True, accelerated=True, batch_clips=6)
+    ahead = fangyan.Recognizer(plain.name, replace(plain.engine, placement=placement))
+    paths = [write_media(tmp_path / f"{size}.wav", [speech[: 9000 * size]]) for size in range(2, 11)]
+    paths.insert(3, tmp_path / "missing.wav")
+    one, other = ([(row.text, row.error) for row in each.transcribe_many(paths)] for each in (plain, ahead))
+    assert one == other and len(set(one)) > 4
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

@@ -8,6 +8,7 @@ from fangyan.cli import data
 from fangyan.cli.identify import identify
 from fangyan.cli.models import models
 from fangyan.cli.score import score
+from fangyan.cli.serve import serve
 from fangyan.cli.stream import stream
 from fangyan.cli.train import train
 from fangyan.cli.train_identifier import train_identifier
@@ -18,6 +19,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(transcribe)
 app.command()(identify)
 app.command()(stream)
+app.command()(serve)
 app.command()(score)
 app.command()(train)
 app.command()(train_identifier)

@@ -15,7 +15,7 @@ MAX_PHRASES = 200_000
 MAX_CHARACTERS = 64
 MAX_WEIGHT = 100
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SEPARATOR = re.compile(rf"[\t,;|、]|(?<!\d):(?=\s*{_NUMBER}\s*$)")
 _SPACED_NUMBER = re.compile(rf"(.*\S) +({_NUMBER})")
 _DECIMAL_COMMA = re.compile(r'([;\t]\s*"?\d+),(\d+"?[;\s]*)$')
@@ -83,15 +83,21 @@ class _Entry(NamedTuple):
 
 
 def _entries(text: str, source: Path) -> Iterator[_Entry]:
+    has_weights = False
+    several: list[str] = []  # The lines with more than one phrase.
     for number, line in numbered_lines(unicodedata.normalize("NFKC", text)):
         cells = [cell.strip(' "') for cell in _SEPARATOR.split(_DECIMAL_COMMA.sub(r"\1.\2", line))]
         if line.startswith("#") or (number <= 5 and _HEADING.fullmatch(" ".join(cells))):
             continue
-        cells = [cell for cell in cells if cell]
+        cells, where = [cell for cell in cells if cell], place(source, number)
         weight = float(cells.pop()) if len(cells) == 2 and re.fullmatch(_NUMBER, cells[1]) else None
         if len(cells) > 1 and any(re.fullmatch(_NUMBER, cell) for cell in cells):
-            raise DataError(f"{place(source, number)}: expected a phrase and one weight, not '{line[:80]}'.")
-        yield from (_Entry(place(source, number), cell, weight) for cell in cells)
+            raise DataError(f"{where}: expected a phrase and one weight, not '{line[:80]}'.")
+        has_weights |= weight is not None
+        several += [where] if len(cells) > 1 else []
+        if has_weights and several:
+            raise DataError(f"{several[0]}: other lines have a weight after the phrase, but this has text.")
+        yield from (_Entry(where, cell, weight) for cell in cells)
 
 
 def _with_spaced_weights(entries: list[_Entry]) -> Iterator[_Entry]:

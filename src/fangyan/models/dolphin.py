@@ -10,7 +10,7 @@ import yaml
 from fangyan.dialects import MANDARIN
 from fangyan.errors import ModelError
 from fangyan.models.family import Checkpoint, Family, Opening
-from fangyan.models.weights import Weights, decoder_attention, feed_forward, read_pickle, within
+from fangyan.models.weights import NameTable, Weights, decoder_attention, feed_forward, read_pickle, within
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import ContextConfig, DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
@@ -130,7 +130,7 @@ _DECODER_BLOCK = {
     **decoder_attention("self_attn", "src_attn", _PROJECTIONS),
     **feed_forward("feed_forward", "norm3", "feed_forward.w_1", "feed_forward.w_2"),
 }
-_CONTEXT = {
+_CONTEXT: NameTable = {
     "embedding": "context_extractor.word_embedding",
     "reader": "context_extractor.sen_rnn",
     "summary": "context_encoder.0",

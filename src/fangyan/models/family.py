@@ -49,6 +49,10 @@ class Family(ABC):
         """(frames, bands). Only a family that pads to a window heeds `full_window`."""
         return fbank(samples)
 
+    def window(self, samples: int, full_window: bool) -> int:
+        """How many samples the encoder is shown, with any silence that is added."""
+        return samples
+
     def token_limit(self, frames: int, seconds: float) -> int:
         """The most tokens that the decoder may write."""
         return frames

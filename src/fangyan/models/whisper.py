@@ -61,13 +61,15 @@ class Whisper(Family):
         )
 
     def features(self, samples: Samples, full_window: bool) -> Tensor:
+        silence = self.window(len(samples), full_window) - len(samples)
+        return log_mel(np.pad(samples, (0, silence)), self.config.encoder.bands)
+
+    def window(self, samples: int, full_window: bool) -> int:
         window = round(self.config.encoder.positions * self.frame_seconds * SAMPLE_RATE)
         if self.settings.padding_seconds is not None and not full_window:
             # Whole seconds: kernels are compiled for each new length.
-            window = min(
-                window, round(len(samples) / SAMPLE_RATE + self.settings.padding_seconds) * SAMPLE_RATE
-            )
-        return log_mel(np.pad(samples, (0, window - len(samples))), self.config.encoder.bands)
+            window = min(window, round(samples / SAMPLE_RATE + self.settings.padding_seconds) * SAMPLE_RATE)
+        return window
 
     def token_limit(self, frames: int, seconds: float) -> int:
         return min(

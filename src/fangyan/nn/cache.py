@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -55,6 +56,14 @@ class DecoderCache:
             slots = self._slots[layer] = grown
         slots[:, :, :, self.length : end] = new
         return slots[:, :, :, :end]
+
+    def reserve(self, capacity: int) -> dict[int, Tensor]:
+        """Give each layer exactly so many slots. Unused ones are zero, since a mask cannot hide a NaN."""
+        room = (0, 0, 0, capacity - self.length)
+        self._slots = {
+            layer: F.pad(slots[:, :, :, : self.length], room) for layer, slots in self._slots.items()
+        }
+        return self._slots
 
     def select(self, clips: Sequence[int]) -> "DecoderCache":
         """A cache for some of the clips, named in rising order."""

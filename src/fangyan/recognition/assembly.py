@@ -71,7 +71,7 @@ class Draft:
         probabilities = {label: round(value / total, 6) for label, value in self._evidence.most_common()}
         return Transcript(
             key=self.clip.key,
-            audio=self.clip.audio and str(self.clip.audio),
+            audio=str(self.clip.audio) if self.clip.audio else None,
             model=model,
             duration=None if reading_error and not samples else round(samples / SAMPLE_RATE, 3),
             text=join_text(segment.text for segment in self._segments),

@@ -1,7 +1,7 @@
 """From stretches of speech to tokens: one encoder pass, then the dialect, the search and the times."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -71,10 +71,9 @@ class Engine:
 
     @torch.inference_mode()
     def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
-        features = [self.family.features(samples, options.full_window) for samples in speech]
         openings: dict[int, Opening] = {}
-        for batch in self.batches([len(each) for each in features]):
-            _, cache = self.encode([features[index] for index in batch])
+        for batch, features in self.feature_batches(speech, options.full_window):
+            _, cache = self.encode(features)
             found = self.family.open(self.network.decoder, cache, None, always_chinese=options.challenge)
             openings |= zip(batch, found, strict=True)
         return [Named(each.dialect_probabilities, each.region) for _, each in sorted(openings.items())]
@@ -104,15 +103,25 @@ class Engine:
     def _decode_all(
         self, speech: Sequence[Samples], options: Options, watch: Watch, break_loops: bool
     ) -> list[Decoded]:
-        features = [self.family.features(samples, options.full_window) for samples in speech]
         search = options.search or self.family.default_search
         results: dict[int, Decoded] = {}
-        for batch in self.batches([len(each) for each in features], beam_search=search == "attention"):
+        for batch, features in self.feature_batches(speech, options.full_window, search == "attention"):
             with watch(batch):
-                states = self.encoder_states([features[index] for index in batch])
+                states = self.encoder_states(features)
             chosen = [speech[index] for index in batch]
             results |= zip(batch, self.finish(chosen, states, options, break_loops), strict=True)
         return [results[index] for index in range(len(speech))]
+
+    def feature_batches(
+        self, speech: Sequence[Samples], full_window: bool, beam_search: bool = False
+    ) -> Iterable[tuple[list[int], list[Tensor]]]:
+        """The indices and features of each batch, from the shortest stretches to the longest."""
+        family = self.family
+        lengths = [family.window(len(samples), full_window) * 100 // SAMPLE_RATE for samples in speech]
+        return self.placement.feed(
+            (batch, [family.features(speech[index], full_window) for index in batch])
+            for batch in self.batches(lengths, beam_search)
+        )
 
     def batches(self, lengths: Sequence[int], beam_search: bool = False) -> Iterator[list[int]]:
         # Without padding, only the steps of a beam search gain from company.
@@ -156,7 +165,17 @@ class Engine:
             for frames, samples in zip(states, speech, strict=True)
         ]
         graphs = [bias.graph for bias in biases]
-        batch = Batch(decoder, family.rules, cache, prefixes, limits, ctc, graphs, hotwords or None)
+        batch = Batch(
+            decoder,
+            family.rules,
+            cache,
+            prefixes,
+            limits,
+            ctc,
+            graphs,
+            hotwords or None,
+            self.placement.accelerated,
+        )
         hypotheses = batch.search(search, options.beam, break_loops)
 
         def align(index: int) -> list[TokenTime]:

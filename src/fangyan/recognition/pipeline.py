@@ -72,7 +72,7 @@ class Pipeline(ABC):
         return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
 
     def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
-        for steps in self._windows(jobs):
+        for steps in self._model.placement.feed(self._windows(jobs)):
             yield from self.settle(steps, options)
 
     def settle(self, steps: Sequence[Step], options: Options) -> Iterator[Event]:

@@ -9,6 +9,7 @@ from fangyan.hotwords.compiled import CompiledHotwords
 from fangyan.hotwords.respelling import respell
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.decoder import Decoder
+from fangyan.runtime.graphs import RecordedSteps
 from fangyan.search.beam import BeamRules, attention_beam
 from fangyan.search.context import ContextGraph
 from fangyan.search.ctc import ctc_greedy, ctc_prefix_beam
@@ -32,6 +33,7 @@ class Batch:
     ctc: Sequence[Tensor]
     graphs: Sequence[ContextGraph | None]
     hotwords: CompiledHotwords | None
+    fixed_shapes: bool
 
     def search(self, name: str, beam: int | None, break_loops: bool) -> list[Hypothesis]:
         least = _LEAST_HOTWORD_BEAM if self.hotwords else 1
@@ -59,8 +61,9 @@ class Batch:
         if rules.width == 1 and self.ctc and not break_loops:
             drafts = [ctc_greedy(each).tokens for each in self.ctc]
             return drafted_greedy(self.decoder, self.cache, self.prefixes, drafts, self.limits, rules)
+        step = RecordedSteps(self.decoder) if self.fixed_shapes else None
         found = attention_beam(
-            self.decoder, self.cache, self.prefixes, self.limits, rules, break_loops, self.graphs
+            self.decoder, self.cache, self.prefixes, self.limits, rules, break_loops, self.graphs, step
         )
         for index, (prefix, graph) in enumerate(zip(self.prefixes, self.graphs, strict=True)):
             if graph and self.hotwords:

@@ -42,7 +42,7 @@ class PatchConv(nn.Module):
         self.size, self.stride, self.padding = conv.kernel_size, conv.stride, int(conv.padding[0])
         self.linear = nn.Linear(conv.weight[0].numel(), conv.out_channels, device="meta")
         self.linear.weight = nn.Parameter(conv.weight.permute(0, 2, 3, 1).flatten(1), requires_grad=False)
-        self.linear.bias = conv.bias
+        self.linear.register_parameter("bias", conv.bias)  # type: ignore[arg-type]
 
     def forward(self, image: Tensor) -> Tensor:
         x = image.permute(0, 2, 3, 1)

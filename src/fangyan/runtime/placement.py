@@ -1,10 +1,12 @@
 """Choosing the device and precision, and how much to batch there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
 
 from fangyan.errors import UsageError
+from fangyan.runtime.ahead import Item, one_ahead
 from fangyan.runtime.kernels import best_kernel
 
 
@@ -16,11 +18,16 @@ class Placement:
     pads: bool
     batch_clips: int
     batch_frames: int  # Of features, padding included: bounds the memory of a batch.
+    accelerated: bool = False  # Decoder steps are recorded as graphs, and input is prepared ahead.
 
     @property
     def dtype(self) -> torch.dtype:
         """Of what passes between layers."""
         return torch.float32 if self.precision == "int8" else getattr(torch, self.precision)
+
+    def feed(self, work: Iterable[Item]) -> Iterable[Item]:
+        """On a CPU, preparing ahead would only take cores from the model."""
+        return one_ahead(work) if self.accelerated else work
 
 
 def choose_placement(device: str, precision: str) -> Placement:
@@ -35,7 +42,9 @@ def choose_placement(device: str, precision: str) -> Placement:
             precision = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
         free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
         frames = 3000 * max(1, free_gigabytes)
-        return Placement(torch.device("cuda"), precision, pads=True, batch_clips=128, batch_frames=frames)
+        return Placement(
+            torch.device("cuda"), precision, pads=True, batch_clips=128, batch_frames=frames, accelerated=True
+        )
     if precision == "auto":
         precision = "int8" if best_kernel() else "float32"
     elif precision == "int8" and not best_kernel():

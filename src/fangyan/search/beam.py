@@ -143,11 +143,13 @@ def attention_beam(
     rules: BeamRules,
     break_loops: bool = False,
     graphs: Sequence[ContextGraph | None] = (),
+    fixed_step: Callable[[Tensor, DecoderCache, Tensor], Tensor] | None = None,
 ) -> list[Hypothesis]:
     """The best continuation of each clip's prefix, of at most its limit in tokens.
 
     A clip whose decoder loops is stopped and comes back marked as stuck. With `break_loops`, tokens that
-    would repeat a phrase are passed over instead.
+    would repeat a phrase are passed over instead. `fixed_step` replaces the decoder's steps and is slow to
+    change shape, so finished clips then stay in the batch until few others are left.
     """
     device = cache.device
     graphs = graphs or [None] * len(limits)
@@ -167,24 +169,26 @@ def attention_beam(
         suppressed = suppressed[: len(rules.suppressed)]
         for index, (scores, tokens) in enumerate(zip(top[0].tolist(), top[1].tolist(), strict=True)):
             beam = active[index]
-            if every is not None:
-                beam.add_hotword_tokens(every[index], scores, tokens)
-            beam.advance(scores, tokens)
+            if beam.result is None:
+                if every is not None:
+                    beam.add_hotword_tokens(every[index], scores, tokens)
+                beam.advance(scores, tokens)
         kept = [index for index, beam in enumerate(active) if beam.result is None]
         if not kept:
             return [beam.result for beam in beams if beam.result]
-        if len(kept) < len(active):
+        if len(kept) < len(active) * (0.25 if fixed_step else 1):
             active, cache, visible = [active[index] for index in kept], cache.select(kept), visible[kept]
         # Rows that a beam does not need repeat its first: shapes then never depend on the other clips.
         rows = [
             [(parent, each.tokens[-1]) for parent, each in zip(beam.parents, beam.live, strict=True)]
+            or [(0, rules.end)]
             for beam in active
         ]
         padded = [row + row[:1] * (rules.width - len(row)) for row in rows]
         parents, new_tokens = torch.tensor(padded, device=device).unbind(-1)
         inherited = visible.take_along_dim(parents[..., None], dim=1)
         visible = torch.cat([inherited, own_slots.expand(len(active), -1, -1)], dim=-1)
-        hidden = decoder(new_tokens, cache, visible)
+        hidden = (fixed_step or decoder)(new_tokens, cache, visible)
 
 
 def allowed_log_probs(logits: Tensor, suppressed: Tensor, rules: BeamRules) -> Tensor:

@@ -76,4 +76,4 @@ def learn_pieces(texts: Iterable[str], most: int) -> list[str]:
     )
     tokenizer.train_from_iterator(([word] * count for word, count in words.items()), trainer)
     pieces = tokenizer.get_vocab()
-    return [*sorted(set("".join(counts))), *sorted((p for p in pieces if len(p) > 1), key=pieces.get)]
+    return [*sorted(set("".join(counts))), *sorted((p for p in pieces if len(p) > 1), key=pieces.__getitem__)]

@@ -26,7 +26,7 @@ class _AdamWithMuon(torch.optim.AdamW):
         self._muon = None
         if marked := [group for group in self.param_groups if group["muon"]]:
             # Both optimisers hold the same groups and state, so rates are set and moments saved in one place.
-            self._muon = torch.optim.Muon(marked, adjust_lr_fn="match_rms_adamw")  # type: ignore[arg-type]
+            self._muon = torch.optim.Muon(marked, adjust_lr_fn="match_rms_adamw")
             self._muon.state = self.state
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
