@@ -1,4 +1,4 @@
-"""The command around a fake recogniser, whose "recordings" are text files with a segment on each line."""
+"""The command around a fake recogniser."""
 
 import json
 import os
@@ -11,42 +11,13 @@ import pytest
 
 import fangyan
 from fangyan.dialects import CHALLENGE_LABELS
-from fangyan.errors import ModelError, UsageError
-from fangyan.results import Segment, Transcript
-
-
-class FakeRecognizer:
-    name = "fake"
-    dialects = ()
-
-    def __init__(self):
-        self.loads = []
-        self.after_segment = lambda: None
-
-    def load(self, model, **settings):
-        self.loads.append((model, settings))
-        return self
-
-    def run(self, clips, options):
-        if options.search == "ctc-beam":
-            raise UsageError("fake has no CTC head.")
-        self.options = options
-        return ((clip, result) for clip in clips for result in self.results(clip))
-
-    def results(self, clip):
-        if not clip.audio.exists():
-            yield Transcript(clip.key, str(clip.audio), self.name, None, "", error="no such file")
-            return
-        lines = clip.audio.read_text("utf-8").splitlines()
-        for index, line in enumerate(lines):
-            yield Segment(index * 6.0, index * 6.0 + 1, None, line)
-            self.after_segment()
-        yield Transcript(clip.key, str(clip.audio), self.name, 9.0, "".join(lines), *self.dialects[:1])
+from fangyan.errors import ModelError
+from tests.output import fake_recognizer
 
 
 @pytest.fixture(autouse=True)
 def fake(monkeypatch, tmp_path):
-    recognizer = FakeRecognizer()
+    recognizer = fake_recognizer.FakeRecognizer()
     monkeypatch.setitem(vars(fangyan), "load", recognizer.load)
     monkeypatch.chdir(tmp_path)
     Path("a.wav").write_text("你好\n再见", "utf-8")
@@ -100,6 +71,7 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav --dialect shanxi", "ambiguous"),
         ("a.wav --dialect sichuan --model whisper-tiny", "no dialect labels"),
         ("a.wav --beam 0", "beam"),
+        ("a.wav --workers 2", "--engine ray"),
         ("a.wav -o b.wav", "--overwrite"),
         ("a.wav -o a.wav --overwrite", "one of the inputs"),
         (". -o b.wav --overwrite", "one of the inputs"),
@@ -145,7 +117,7 @@ def test_several_recordings_get_a_subtitle_file_each(cli):
     assert cli("transcribe", "list.jsonl", "--format", "vtt", "-o", "subs").status == 1
     assert {path.name for path in Path().rglob("*.vtt")} == {"_._a.vtt", "b.vtt", "B~2.vtt"}
     assert read("subs/b.vtt") == "WEBVTT\n\n00:00:00.000 --> 00:00:01.000\n要得\n\n"
-    assert "--overwrite" in cli("transcribe", "list.jsonl", "--format", "vtt", "-o", "subs").err
+    assert "--overwrite" in cli("transcribe", "b.wav", "--format", "vtt", "-o", "subs").err
 
 
 def test_a_submission_has_every_key_and_names_the_labels_out_of_reach(cli, fake):
@@ -182,7 +154,8 @@ def test_each_segment_is_on_disk_at_once_and_survives_an_interrupt(output, cli, 
 
 def start_command(*arguments, **streams):
     script = (
-        f"import runpy, fangyan; fangyan.load = runpy.run_path({__file__!r})['FakeRecognizer']().load\n"
+        "import runpy, fangyan\n"
+        f"fangyan.load = runpy.run_path({fake_recognizer.__file__!r})['FakeRecognizer']().load\n"
         "import fangyan.audio.decode as decode; decode.probe_duration = lambda path: 10.0\n"
         "from fangyan.cli.app import main; main()"
     )

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-import fangyan
 from fangyan.cli.options import (
     ChannelsOption,
     DeviceOption,
     EncodingOption,
+    EngineOption,
     HubOption,
     IdentifierOption,
     InputsArgument,
@@ -17,14 +17,17 @@ from fangyan.cli.options import (
     PrecisionOption,
     QuietOption,
     ThreadsOption,
+    WorkersOption,
     choice,
 )
-from fangyan.cli.results import name_missing_labels, write_results
+from fangyan.cli.results import name_missing_labels, started, write_results
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.identification.labels import no_labels
 from fangyan.identification.settings import MAX_VIEWS
 from fangyan.identification.stored import identifier_files
+from fangyan.jobs.job import Job
+from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import resolve
 from fangyan.output.destination import Destination, DialectFormat, infer_format
@@ -51,6 +54,8 @@ def identify(
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     threads: ThreadsOption = None,
+    engine: EngineOption = "local",
+    workers: WorkersOption = None,
     hub: HubOption = "auto",
     quiet: QuietOption = False,
 ) -> None:
@@ -65,29 +70,27 @@ def identify(
         _check_own_labels(models, views)
     clips = collect_clips(inputs, encoding=encoding)
     read = [*inputs, *identifier_files(identifier or [])]
-    destination = Destination(chosen, output, clips, read, overwrite, dialects_only=True)
-
-    if identifier:
-        namer = fangyan.load_identifier(
-            identifier,
-            models=models,
-            views=views,
-            device=device,
-            precision=precision,
-            hub=hub,
-            threads=threads,
-        )
-    else:
-        namer = fangyan.load(
-            models[0], device=device, precision=precision, hub=hub, threads=threads
-        ).identifier
-    results = namer.run(clips, Options(channels=channels, challenge=chosen == "challenge"))
-    if chosen == "challenge" and set(namer.dialects).isdisjoint(CHALLENGE_LABELS):
-        raise UsageError(
-            f"{namer.name} gives none of the challenge's labels, only {', '.join(namer.dialects)}."
-        )
-    name_missing_labels(namer.name, namer.dialects)
-    write_results(results, destination, namer.dialects, len(clips), quiet)
+    destination = Destination(chosen, output, clips, read, dialects_only=True)
+    options = Options(channels=channels, challenge=chosen == "challenge")
+    task = Task(
+        tuple(models),
+        tuple(identifier or ()),
+        options,
+        device,
+        precision,
+        hub,
+        threads,
+        output,
+        dialects_only=True,
+        views=views,
+    )
+    with Job(destination, clips, inputs, overwrite) as job, started(engine, task, workers) as running:
+        if chosen == "challenge" and set(running.dialects).isdisjoint(CHALLENGE_LABELS):
+            raise UsageError(
+                f"{running.name} gives none of the challenge's labels, only {', '.join(running.dialects)}."
+            )
+        name_missing_labels(running.name, running.dialects)
+        write_results(job, running, quiet)
 
 
 def _check_own_labels(models: list[str], views: int) -> None:

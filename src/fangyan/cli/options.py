@@ -6,6 +6,7 @@ from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
+from fangyan.jobs.engine import EngineName
 from fangyan.models.catalogue import Hub
 from fangyan.output.writers import one_line
 from fangyan.recognition.options import Channels, Device, HotwordMethod, Precision
@@ -31,6 +32,10 @@ IdentifierOption = Annotated[
 DeviceOption = Annotated[Device, choice("Where the model runs.")]
 PrecisionOption = Annotated[Precision, choice("The arithmetic that the model runs in.")]
 ThreadsOption = Annotated[int | None, Option(min=1, help="The number of CPU threads.")]
+EngineOption = Annotated[
+    EngineName, choice("Run in this process, or on Ray: on RAY_ADDRESS, else on this machine.")
+]
+WorkersOption = Annotated[int | None, Option(min=1, help="With --engine ray: by default, as many as fit.")]
 HubOption = Annotated[Hub, choice("Where to download from; auto tries both.")]
 
 DialectOption = Annotated[str | None, Option(help="Force this dialect, by label or Chinese name.")]

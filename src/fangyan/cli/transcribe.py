@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-import fangyan
 from fangyan.cli.options import (
     ChannelsOption,
     DeviceOption,
     DialectOption,
     EncodingOption,
+    EngineOption,
     HotwordMethodOption,
     HotwordsOption,
     HubOption,
@@ -23,15 +23,18 @@ from fangyan.cli.options import (
     QuietOption,
     ScriptOption,
     ThreadsOption,
+    WorkersOption,
     choice,
     hotword_methods,
     tell,
 )
-from fangyan.cli.results import name_missing_labels, write_results
+from fangyan.cli.results import name_missing_labels, started, write_results
 from fangyan.dialects import CHALLENGE_LABELS, KNOWN_LABELS, canonical_label, require_label
 from fangyan.hotwords.phrases import Hotwords
 from fangyan.identification.labels import forced_and_identified, no_text
 from fangyan.identification.stored import identifier_files
+from fangyan.jobs.job import Job
+from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import resolve
 from fangyan.output.destination import Destination, Format, infer_format
@@ -54,6 +57,8 @@ def transcribe(
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     threads: ThreadsOption = None,
+    engine: EngineOption = "local",
+    workers: WorkersOption = None,
     hub: HubOption = "auto",
     search: Annotated[Search | None, choice("By default, the search that the model's makers use.")] = None,
     beam: Annotated[int | None, Option(help="The beam width; by default, the makers'.")] = None,
@@ -85,15 +90,12 @@ def transcribe(
         raise forced_and_identified()
     clips = collect_clips(inputs, encoding=encoding)
     read = [*inputs, *identifier_files(identifier or []), *filter(None, [hotwords])]
-    destination = Destination(format, output, clips, read, overwrite)
-
-    recognizer = fangyan.load(
-        model, identifier=identifier, device=device, precision=precision, hub=hub, threads=threads
-    )
-    results = recognizer.run(clips, options)
-    if format == "challenge":
-        _warn_of_labels(" with ".join(map(str, identifier or [recognizer.name])), recognizer.dialects)
-    write_results(results, destination, recognizer.dialects, len(clips), quiet)
+    destination = Destination(format, output, clips, read)
+    task = Task((model,), tuple(identifier or ()), options, device, precision, hub, threads, output)
+    with Job(destination, clips, inputs, overwrite) as job, started(engine, task, workers) as running:
+        if format == "challenge":
+            _warn_of_labels("+".join(map(str, identifier or [])) or running.name, running.dialects)
+        write_results(job, running, quiet)
 
 
 def check_names(model: str, dialect: str | None) -> None:

@@ -1,7 +1,7 @@
 """Which files a run will write. They are checked before any work is done, and opened only for results."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.files import check_output
 from fangyan.output.names import file_stems
-from fangyan.output.sink import FileSink, Sink
+from fangyan.output.sink import Sink
 from fangyan.output.subtitles import SubtitleFolderWriter, SubtitleWriter
 from fangyan.output.writers import (
     ChallengeDialectWriter,
@@ -39,7 +39,7 @@ def infer_format(output: Path | None) -> Format:
 
 
 class Destination:
-    """Raises `UsageError` on creation if the results could not be written, or would replace something."""
+    """Raises `UsageError` on creation if the results could not be written, or would replace an input."""
 
     def __init__(
         self,
@@ -47,54 +47,60 @@ class Destination:
         output: Path | None,
         clips: Sequence[Clip],
         inputs: Sequence[Path],
-        overwrite: bool,
         dialects_only: bool = False,
     ) -> None:
         self._dialects_only = dialects_only
-        self._format = format
+        self.format = format
         self._output = output
         self._clips = clips
         self._inputs = inputs
-        self._overwrite = overwrite
         self._subtitle_files: dict[str, Path] = {}
+        self._files: dict[Path, Path] = {}
         if format == "challenge":
-            name = _CHALLENGE_DIALECTS if dialects_only else _CHALLENGE_TEXTS
-            self._check(self._folder("--format challenge") / name)
+            self._add(
+                self._folder("--format challenge")
+                / (_CHALLENGE_DIALECTS if dialects_only else _CHALLENGE_TEXTS)
+            )
         elif format in ("srt", "vtt") and (len(clips) > 1 or _looks_like_folder(output)):
             folder = self._folder(f"--format {format} with several recordings")
             stems = file_stems(clip.key for clip in clips)
             self._subtitle_files = {key: folder / f"{stem}.{format}" for key, stem in stems.items()}
             for path in self._subtitle_files.values():
-                self._check(path)
+                self._add(path, group=folder / format)
         elif output is not None:
-            self._check(output)
+            self._add(output)
 
-    def writer(self, stdout: Sink, dialects: Collection[str]) -> Writer | SubtitleFolderWriter:
+    def files(self, dialects: Collection[str]) -> dict[Path, Path]:
+        """The files for a model that can give `dialects`, each with the path that stands for its group.
+
+        The subtitles in a folder are one group. Any other file is its own.
+        """
+        if self.format == "challenge" and not set(dialects).isdisjoint(CHALLENGE_LABELS):
+            self._add(self._folder("--format challenge") / _CHALLENGE_DIALECTS)
+        return self._files
+
+    def writer(
+        self, stdout: Sink, open_file: Callable[[Path], Sink], dialects: Collection[str]
+    ) -> Writer | SubtitleFolderWriter:
         """The writer for a model that can give `dialects`."""
-        if self._format == "challenge":
-            return self._challenge_writer(dialects)
-        sink = stdout if self._output is None else FileSink(self._output)
-        if self._format == "jsonl":
+        if self.format == "challenge":
+            # A model without labels has one file, so those that another model left there stay.
+            first, *labels = map(open_file, self.files(dialects))
+            if self._dialects_only:
+                return ChallengeDialectWriter(first)
+            return ChallengeWriter(first, labels[0] if labels else None)
+        sink = stdout if self._output is None else open_file(self._output)
+        if self.format == "jsonl":
             return DialectJsonlWriter(sink) if self._dialects_only else JsonlWriter(sink)
-        if self._format == "text":
+        if self.format == "text":
             # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
             lone_recording = [clip.audio for clip in self._clips] == list(self._inputs[:1])
             if self._dialects_only:
                 return SegmentDialectWriter(sink) if lone_recording else DialectTextWriter(sink)
             return PlainTextWriter(sink) if lone_recording else KeyedTextWriter(sink)
         if self._subtitle_files:
-            return SubtitleFolderWriter(self._subtitle_files, self._format)
-        return SubtitleWriter(sink, self._format)
-
-    def _challenge_writer(self, dialects: Collection[str]) -> Writer:
-        folder = self._folder("--format challenge")
-        if self._dialects_only:
-            return ChallengeDialectWriter(FileSink(folder / _CHALLENGE_DIALECTS))
-        texts = FileSink(folder / _CHALLENGE_TEXTS)
-        if set(dialects).isdisjoint(CHALLENGE_LABELS):
-            return ChallengeWriter(texts, None)  # Labels that another model left there stay.
-        self._check(folder / _CHALLENGE_DIALECTS)
-        return ChallengeWriter(texts, FileSink(folder / _CHALLENGE_DIALECTS))
+            return SubtitleFolderWriter(self._subtitle_files, self.format, open_file)
+        return SubtitleWriter(sink, self.format)
 
     def _folder(self, reason: str) -> Path:
         output = self._output
@@ -102,15 +108,16 @@ class Destination:
             raise UsageError(f"{reason} writes a folder of files. Name the folder with -o DIR.")
         return output
 
-    def _check(self, path: Path) -> None:
+    def _add(self, path: Path, group: Path | None = None) -> None:
         if path.exists():
             source = self._source_of_identity.get(_identity(path))
-            check_output(path, [source] if source else [], self._overwrite)
+            check_output(path, [source] if source else [], overwrite=True)  # The job decides about the rest.
         nearest = next(place for place in (path, *path.parents) if place.exists())
         if nearest != path and not nearest.is_dir():
             raise UsageError(f"Cannot write {path}: {nearest} is a file, not a folder.")
         if not os.access(nearest, os.W_OK):
             raise UsageError(f"Cannot write {path}: {nearest} is read-only.")
+        self._files[path] = group or path
 
     @cached_property
     def _source_of_identity(self) -> dict[tuple[int, int], Path]:

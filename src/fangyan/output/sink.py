@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Protocol, TextIO
 
+from fangyan.errors import FangyanError
+
 # A file name that is not valid UTF-8 is written with escapes, which JSON reads back.
 ENCODING_ERRORS = "backslashreplace"
 
@@ -31,17 +33,28 @@ class StreamSink:
 class FileSink:
     """A file that is not created, or emptied, until there is a result to put in it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, replace: bool) -> None:
         self._path = path
+        self._replace = replace
         self._file: TextIO | None = None
 
     def write(self, text: str) -> None:
         if self._file is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._path.open("w", encoding="utf-8", errors=ENCODING_ERRORS, newline="\n")
+            self._file = self._open()
         self._file.write(text)
         self._file.flush()
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
+
+    def _open(self) -> TextIO:
+        # A link to a file that does not exist yet would itself count as existing.
+        path = self._path if self._replace else self._path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            return path.open("w" if self._replace else "x", -1, "utf-8", ENCODING_ERRORS, newline="\n")
+        except FileExistsError:
+            raise FangyanError(
+                f"{self._path} has appeared since the run began. Pass --overwrite to replace it."
+            ) from None

@@ -2,13 +2,13 @@
 
 import html
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from fangyan.corpus.clip import Clip
 from fangyan.output.cues import Cue, cut_cues
-from fangyan.output.sink import FileSink, Sink
+from fangyan.output.sink import Sink
 from fangyan.output.writers import Writer, channel_label, one_line
 from fangyan.results import Segment, Transcript
 
@@ -70,8 +70,11 @@ class SubtitleWriter(Writer):
 class SubtitleFolderWriter:
     """One subtitle file per key."""
 
-    def __init__(self, paths: Mapping[str, Path], format: SubtitleFormat) -> None:
+    def __init__(
+        self, paths: Mapping[str, Path], format: SubtitleFormat, open_file: Callable[[Path], Sink]
+    ) -> None:
         self._paths = paths
+        self._open_file = open_file
         self._format = format
         self._current: SubtitleWriter | None = None
 
@@ -89,5 +92,5 @@ class SubtitleFolderWriter:
 
     def _writer(self, key: str) -> SubtitleWriter:
         if self._current is None:
-            self._current = SubtitleWriter(FileSink(self._paths[key]), self._format)
+            self._current = SubtitleWriter(self._open_file(self._paths[key]), self._format)
         return self._current

@@ -1,0 +1,1 @@
+"""Corpus jobs: resuming a killed run, and spreading a run over a Ray cluster."""

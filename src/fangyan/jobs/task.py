@@ -1,0 +1,78 @@
+"""What is to be done with each clip, in a form that can be sent to another machine."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import fangyan
+from fangyan.corpus.media import MEDIA_SUFFIXES, is_hidden
+from fangyan.identification.stored import identifier_files
+from fangyan.models.catalogue import Entry, Hub
+from fangyan.models.digests import file_digest
+from fangyan.models.download import cached_folder, resolve
+from fangyan.recognition.options import Device, Options, Precision
+
+if TYPE_CHECKING:
+    from fangyan.identification.identifier import Identifier
+    from fangyan.recognition.recognizer import Recognizer
+
+# Results, logs and recordings are often kept beside a model, and come and go while it stays the same.
+_NOT_MODEL_SUFFIXES = MEDIA_SUFFIXES | {".jsonl", ".srt", ".vtt", ".html", ".md", ".log", ".out", ".err"}
+
+
+@dataclass(frozen=True)
+class Task:
+    models: tuple[str, ...]  # One, unless they say where the encoders of `identifiers` are.
+    identifiers: tuple[Path, ...]
+    options: Options
+    device: Device
+    precision: Precision
+    hub: Hub
+    threads: int | None
+    output: Path | None
+    dialects_only: bool = False
+    views: int = 0
+
+    def load(self) -> "Recognizer | Identifier":
+        where: dict[str, Any] = {
+            name: getattr(self, name) for name in ("device", "precision", "hub", "threads")
+        }
+        if not self.dialects_only:
+            return fangyan.load(self.models[0], identifier=self.identifiers or None, **where)
+        if self.identifiers:
+            return fangyan.load_identifier(self.identifiers, models=self.models, views=self.views, **where)
+        return fangyan.load(self.models[0], **where).identifier
+
+    def fingerprint(self) -> str:
+        """A digest of everything but the audio that decides a result. The models must have been fetched."""
+        from fangyan.runtime.placement import choose_placement
+
+        placement = choose_placement(self.device, self.precision)
+        return digest_of(
+            version("fangyan"),
+            [(model, self._model_digests(model)) for model in self.models],
+            [(str(path), file_digest(path)) for path in identifier_files(self.identifiers)],
+            asdict(self.options),
+            (self.dialects_only, self.views, placement.device.type, placement.precision),
+        )
+
+    def _model_digests(self, model: str) -> dict[str, str]:
+        source = resolve(model)
+        if isinstance(source, Entry):
+            folder = cached_folder(source)
+            files = [folder / name for name in source.files] if folder else []
+        else:
+            output = self.output and self.output.resolve()
+            files = [file for file in source.iterdir() if _may_be_model(file) and file.resolve() != output]
+        return {file.name: file_digest(file) for file in files}
+
+
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _may_be_model(file: Path) -> bool:
+    return file.is_file() and not is_hidden(file.name) and file.suffix.lower() not in _NOT_MODEL_SUFFIXES

@@ -1,0 +1,46 @@
+"""A recogniser whose "recordings" are text files with a segment on each line."""
+
+from fangyan.errors import UsageError
+from fangyan.results import Segment, Transcript, Word
+
+
+class FakeRecognizer:
+    name = "fake"
+    dialects = ()
+
+    def __init__(self):
+        self.loads = []
+        self.heard = []
+        self.identifier = self
+        self.after_segment = lambda: None
+
+    def load(self, model, **settings):
+        self.loads.append((model, settings))
+        return self
+
+    def check(self, options):
+        if options.search == "ctc-beam":
+            raise UsageError("fake has no CTC head.")
+
+    def run(self, clips, options):
+        self.options = options
+        return ((clip, result) for clip in clips for result in self.results(clip))
+
+    def results(self, clip):
+        self.heard.append(clip.key)
+        if not clip.audio.exists():
+            yield Transcript(clip.key, str(clip.audio), self.name, None, "", error="no such file")
+            return
+        lines = clip.audio.read_text("utf-8").splitlines()
+        dialect = next(iter(self.dialects), None)
+        segments = []
+        for index, line in enumerate(lines):
+            start, end = index * 6.0, index * 6.0 + 1
+            segments.append(Segment(start, end, None, line, dialect, words=(Word(line, start, end, 0.5),)))
+            yield segments[-1]
+            self.after_segment()
+        probabilities = dialect and {dialect: 1.0}
+        text = "".join(lines)
+        yield Transcript(
+            clip.key, str(clip.audio), self.name, 9.0, text, dialect, probabilities, (*segments,)
+        )
