@@ -27,7 +27,7 @@ class _Frozen:
 
     def __init__(self, material: Material) -> None:
         self._material = material
-        self.tuned: dict[str, nn.Parameter] = {}
+        self.tuned: dict[str, Tensor] = {}
 
     def steps(self, rows: Tensor) -> list[Steps]:
         material = self._material
