@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -64,12 +65,12 @@ class ProgressBar:
         yield
         self.__enter__()
 
-    def stdout(self) -> Sink:
+    def sharing(self, stdout: TextIO) -> Sink:
         """Standard output in UTF-8, kept clear of the bar."""
-        if isinstance(sys.stdout, TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors=ENCODING_ERRORS)
-        sink = StreamSink(sys.stdout)
-        return _LinesAboveBar(sink, self) if self._shown and sys.stdout.isatty() else sink
+        if isinstance(stdout, TextIOWrapper):
+            stdout.reconfigure(encoding="utf-8", errors=ENCODING_ERRORS)
+        sink = StreamSink(stdout)
+        return _LinesAboveBar(sink, self) if self._shown and stdout.isatty() else sink
 
 
 class _LinesAboveBar:

@@ -39,12 +39,14 @@ def write_results(job: Job, engine: Engine, quiet: bool) -> None:
     from fangyan.cli.progress import ProgressBar
 
     job.begin(engine)
-    clip_count, failures = len(job.clips), 0
+    destination, clip_count, failures = job.destination, len(job.clips), 0
     if job.kept:
         tell(f"Resuming: {len(job.kept)} of {clip_count} clips are already done.")
     with (
         ProgressBar(clip_count, quiet) as bar,
-        closing(job.destination.writer(bar.stdout(), job.open_file, engine.dialects)) as writer,
+        closing(
+            destination.writer(bar.sharing(destination.stdout), job.open_file, engine.dialects)
+        ) as writer,
         closing(job.results(engine)) as results,
     ):
         for clip, result in results:

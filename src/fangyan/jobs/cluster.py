@@ -3,8 +3,9 @@
 import logging
 import os
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.util import find_spec
 from unittest.mock import patch
 
@@ -20,7 +21,10 @@ def is_private() -> bool:
 
 @contextmanager
 def connected(cpus: int | None) -> Iterator[None]:
-    """A private cluster offers `cpus`, or by default all that this machine has."""
+    """A private cluster offers `cpus`, or by default all that this machine has.
+
+    Inside the block, `sys.stdout` is standard error.
+    """
     if not all(map(find_spec, ("ray", "pyarrow", "pandas"))):
         raise UsageError("--engine ray needs Ray Data. In fangyan's folder: pip install '.[ray]'")
     settings = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -33,7 +37,8 @@ def connected(cpus: int | None) -> Iterator[None]:
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would copy the working folder.
         }
-    with patch.dict(os.environ, settings):  # Ray reads some of them as it is imported.
+    # Ray reads some settings as it is imported, and reports a dead worker on standard output.
+    with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):
         import ray
         import ray.data
 

@@ -47,7 +47,7 @@ class RayEngine:
         if not room and (workers is None or is_private()):
             needs = f"{threads} CPUs and a GPU" if on_gpus else f"{threads} CPUs"
             raise UsageError(f"No node of the Ray cluster has the {needs} that a worker needs.")
-        self._workers = workers or room
+        self._workers = min(workers or room, room) if is_private() else workers or room
         self._lot_seconds = _GPU_LOT_SECONDS if on_gpus else _CPU_LOT_SECONDS
         self._resources: dict[str, Any] = {"num_cpus": threads, "num_gpus": int(on_gpus)}
         self._task = replace(task, device="cuda" if on_gpus else "cpu", threads=threads)
@@ -68,7 +68,7 @@ class RayEngine:
         with _explained():
             with warnings.catch_warnings(action="ignore"):  # Of `max_task_retries`, which a later Ray drops.
                 dataset = ray.data.from_items(lots, override_num_blocks=len(lots)).map(
-                    _Worker,  # type: ignore[arg-type]
+                    _Worker,
                     fn_constructor_args=(self._task, Path.cwd(), self.fingerprint, digests),
                     compute=ray.data.ActorPoolStrategy(size=min(self._workers, len(lots))),
                     max_task_retries=RETRIES,

@@ -1,6 +1,7 @@
 """Which files a run will write. They are checked before any work is done, and opened only for results."""
 
 import os
+import sys
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,7 @@ class Destination:
         inputs: Sequence[Path],
         dialects_only: bool = False,
     ) -> None:
+        self.stdout = sys.stdout  # Taken now, since an engine may point the name elsewhere.
         self._dialects_only = dialects_only
         self.format = format
         self._output = output
