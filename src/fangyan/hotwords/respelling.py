@@ -4,7 +4,6 @@ A beam often drops a rare phrase before it is whole, above all where a character
 Here each one is put in place, and the decoder judges them all in one pass.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from fangyan.hotwords.compiled import CompiledHotwords
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.decoder import Decoder
-from fangyan.search.hypothesis import Hypothesis
+from fangyan.search.hypothesis import OTHERS, Hypothesis
 from fangyan.search.rescore import token_scores
 from fangyan.text.script import to_script
 
@@ -38,8 +37,10 @@ def respell(
 ) -> Hypothesis:
     """`cache` is for this clip alone."""
     tokens = hypothesis.tokens
+    if hypothesis.stuck:
+        return hypothesis
     tries = list(dict.fromkeys(_tries(hypothesis, hotwords)))[: _MOST_TRIES * (1 + len(tokens) // 32)]
-    if hypothesis.stuck or not tries:
+    if not tries:
         return hypothesis
     ended = (*tokens, end)
     texts = [(*tokens[: each.first], *each.tokens, *ended[each.last :][:_LOOKAHEAD]) for each in tries]
@@ -92,8 +93,9 @@ def _tries(hypothesis: Hypothesis, hotwords: CompiledHotwords) -> Iterator[_Try]
 
 
 def _most_gained(hypothesis: Hypothesis, first: int, last: int, new: Sequence[int]) -> float:
-    """Where the texts part, the new token can have only the probability that the old one left over."""
-    while first < last - 1 and new and new[0] == hypothesis.tokens[first]:
+    """The search saw how likely the new token is where the texts part. At best, the rest is certain."""
+    while first < last - 1 and len(new) > 1 and new[0] == hypothesis.tokens[first]:
         first, new = first + 1, new[1:]
-    left_over = max(-math.expm1(hypothesis.steps[first]), 1e-9)
-    return math.log(left_over) - sum(hypothesis.steps[first : last + _LOOKAHEAD])
+    steps, old = hypothesis.steps[first:], hypothesis.tokens[first : last + _LOOKAHEAD]
+    lost = sum(step[token] for step, token in zip(steps, old, strict=False))
+    return steps[0].get(new[0], steps[0][OTHERS]) - lost

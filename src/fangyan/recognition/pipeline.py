@@ -18,6 +18,7 @@ from fangyan.recognition.cutting import Cutter, Stretch
 from fangyan.recognition.decoded import Decoded, Named, Namer
 from fangyan.recognition.options import Options
 from fangyan.results import Segment, Transcript
+from fangyan.runtime.heap import release_gaps
 
 Audio = str | os.PathLike[str] | np.ndarray
 Inputs = Iterable[str | Path] | str | Path
@@ -72,7 +73,9 @@ class Pipeline(ABC):
         return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
 
     def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
-        for steps in self._model.placement.feed(self._windows(jobs)):
+        for number, steps in enumerate(self._model.placement.feed(self._windows(jobs))):
+            if number:
+                release_gaps()
             yield from self.settle(steps, options)
 
     def settle(self, steps: Sequence[Step], options: Options) -> Iterator[Event]:

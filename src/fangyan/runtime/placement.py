@@ -7,6 +7,7 @@ import torch
 
 from fangyan.errors import UsageError
 from fangyan.runtime.ahead import Item, one_ahead
+from fangyan.runtime.heap import keep_activations
 from fangyan.runtime.kernels import best_kernel
 
 
@@ -49,7 +50,5 @@ def choose_placement(device: str, precision: str) -> Placement:
         precision = "int8" if best_kernel() else "float32"
     elif precision == "int8" and not best_kernel():
         raise UsageError("int8 needs an x86 processor with AVX2. Use float32.")
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands each
-    # activation back to the system, and faulting the pages in again takes a tenth of the time.
-    torch.empty(31 << 20, dtype=torch.uint8)
+    keep_activations()
     return Placement(torch.device("cpu"), precision, pads=False, batch_clips=8, batch_frames=9000)

@@ -12,7 +12,7 @@ from torch import Tensor
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.decoder import Decoder
 from fangyan.search.context import ContextGraph, Match
-from fangyan.search.hypothesis import Hypothesis, log_probabilities
+from fangyan.search.hypothesis import OTHERS, Hypothesis, log_probabilities
 from fangyan.search.loops import is_looping, starts_looping
 from fangyan.search.tree import feed_trees
 
@@ -52,14 +52,20 @@ class _Beam:
         self.parents = [0]  # For each live hypothesis, the row that it continued.
         self.result: Hypothesis | None = None
 
-    def advance(self, scores: list[list[float]], tokens: list[list[int]]) -> None:
+    def advance(self, scores: list[list[float]], tokens: list[list[int]], every: np.ndarray | None) -> None:
+        """Takes each row's likeliest tokens and, if there are hotwords, `every` token's log-probability."""
         rules = self.rules
-        candidates = [
-            _Candidate(hypothesis.score + score, row, token, self._follow(match, token))
-            for row, (hypothesis, match) in enumerate(zip(self.live, self.matches, strict=True))
-            for token, score in dict(zip(tokens[row], scores[row], strict=True)).items()
-            if score > -math.inf
-        ]
+        offers = [dict(zip(tokens[row], scores[row], strict=True)) for row in range(len(self.live))]
+        candidates = []
+        for row, (hypothesis, match, offer) in enumerate(zip(self.live, self.matches, offers, strict=True)):
+            if self.graph and every is not None:
+                offer |= _hotword_offers(self.graph, match, every[row])
+            candidates += [
+                _Candidate(hypothesis.score + score, row, token, self._follow(match, token))
+                for token, score in offer.items()
+                if score > -math.inf
+            ]
+            offer[OTHERS] = scores[row][-1]
         previous, ended = self.live, self.ended
         if not rules.refill:
             candidates += [
@@ -69,7 +75,7 @@ class _Beam:
             self.ended = []
         self.live, self.parents, self.matches = [], [], []
         for score, row, token, match in self._in_order(candidates):
-            steps = (*previous[row].steps, score - previous[row].score) if row >= 0 else ()
+            steps = (*previous[row].steps, offers[row]) if row >= 0 else ()
             if token == rules.end:
                 self.ended.append(
                     ended[~row] if row < 0 else replace(previous[row], score=score, steps=steps)
@@ -84,19 +90,6 @@ class _Beam:
             if len(self.live) + (0 if rules.refill else len(self.ended)) == rules.width:
                 break
         self.result = self._conclude(previous[0])
-
-    def add_hotword_tokens(
-        self, log_probs: np.ndarray, scores: list[list[float]], tokens: list[list[int]]
-    ) -> None:
-        """Offer each hypothesis the best ways to start or go on with a phrase, however unlikely alone."""
-        for row, match in enumerate(self.matches if self.graph else ()):
-            for node in {b"", match.node}:
-                arcs, bonuses = self.graph.arcs(node)  # type: ignore[union-attr]
-                values = log_probs[row, arcs] + bonuses
-                hopeful = np.flatnonzero(values > _HOPELESS)
-                best = arcs[hopeful[np.argsort(-values[hopeful])[:_ARCS]]]
-                tokens[row] += best.tolist()
-                scores[row] += log_probs[row, best].tolist()
 
     def _follow(self, match: Match, token: int) -> Match:
         if self.graph is None:
@@ -121,8 +114,7 @@ class _Beam:
         # Without a length divisor scores only fall, so an ending in the lead has won. With one, the search
         # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
         enough = rules.length_divisor is None or rules.hasty or len(self.ended) >= rules.width
-        hope = max(each.score + match.held for each, match in zip(self.live, self.matches, strict=True))
-        if best and enough and best.total >= hope:
+        if best and enough and best.total >= leader.total:
             return best
         if len(leader.tokens) < self.limit and not is_looping(leader.tokens):
             return None
@@ -133,6 +125,18 @@ class _Beam:
     def _rank(self, hypothesis: Hypothesis) -> float:
         divisor = self.rules.length_divisor
         return hypothesis.total / divisor(len(hypothesis.tokens)) if divisor else hypothesis.total
+
+
+def _hotword_offers(graph: ContextGraph, match: Match, log_probs: np.ndarray) -> dict[int, float]:
+    """The best ways to start or go on with a phrase, however unlikely alone."""
+    offers: dict[int, float] = {}
+    for node in dict.fromkeys([b"", match.node]):
+        arcs, bonuses = graph.arcs(node)
+        values = log_probs[arcs] + bonuses
+        hopeful = np.flatnonzero(values > _HOPELESS)
+        best = arcs[hopeful[np.argsort(-values[hopeful])[:_ARCS]]]
+        offers |= zip(best.tolist(), log_probs[best].tolist(), strict=True)
+    return offers
 
 
 def attention_beam(
@@ -170,9 +174,7 @@ def attention_beam(
         for index, (scores, tokens) in enumerate(zip(top[0].tolist(), top[1].tolist(), strict=True)):
             beam = active[index]
             if beam.result is None:
-                if every is not None:
-                    beam.add_hotword_tokens(every[index], scores, tokens)
-                beam.advance(scores, tokens)
+                beam.advance(scores, tokens, None if every is None else every[index])
         kept = [index for index, beam in enumerate(active) if beam.result is None]
         if not kept:
             return [beam.result for beam in beams if beam.result]

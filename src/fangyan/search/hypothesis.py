@@ -1,11 +1,14 @@
 """What every search returns, and the check on what goes in."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
 from fangyan.errors import ModelError
+
+OTHERS = -1  # In a step, the most that any token not named there can have.
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +17,8 @@ class Hypothesis:
     score: float  # Log-probability of the tokens and of ending there.
     stuck: bool = False  # The decoder looped or ran out of room, and was stopped.
     bonus: float = 0.0  # Earned by hotwords. It helps to choose a hypothesis, and adds no confidence.
-    steps: tuple[float, ...] = ()  # From the attention beam: each token's log-probability, then the end's.
+    # From the attention beam: the log-probabilities that were on offer for each token, then for the end.
+    steps: tuple[Mapping[int, float], ...] = field(default=(), repr=False, compare=False)
 
     @property
     def total(self) -> float:
