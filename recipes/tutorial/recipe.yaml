@@ -17,6 +17,7 @@ streaming: {min_chunk: 4, max_chunk: 24, full_context: 0.4, truncate_seconds: 0.
 steps: 3500
 # Many small updates teach more than a few large ones when time is short.
 batch: {seconds: 24}
+# Muon learns several times faster here. The stem's output is scaled up, so its rate is scaled down.
 optimizer: {muon: true, rate: 2.5e-3, warmup: 0.02, schedule: linear, weight_decay: 0.05, rates: {stem.out: 0.1}}
 loss: {ctc: 0.7, dialect: 3}
 augmentation:
