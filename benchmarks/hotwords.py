@@ -24,7 +24,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("--manifest", type=Path, required=True)
-    parser.add_argument("--speaker", help="use only this speaker's clips")
+    parser.add_argument("--speaker", nargs="+", help="use only these speakers' clips")
     parser.add_argument("--clips", type=int, help="use only the first clips")
     parser.add_argument("--rule", choices=RULES, nargs="+", default=["rarest-word"], help="picks the phrases")
     parser.add_argument("--phrases", type=Path, help="a list, in place of the rule")
@@ -38,7 +38,11 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    clips = [clip for clip in read_manifest(arguments.manifest) if arguments.speaker in (None, clip.speaker)]
+    clips = [
+        clip
+        for clip in read_manifest(arguments.manifest)
+        if clip.speaker in (arguments.speaker or [clip.speaker])
+    ]
     clips = [clip for clip in clips if clip.text][: arguments.clips]
     texts = [normalise(clip.text) for clip in clips]
     recognizer = fangyan.load(arguments.model, device="cpu")

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 BASE = 1.3
 PER_LENGTH = 3.6  # Times the length's logarithm.
 PER_WEIGHT = 2.0  # Times the weight's logarithm.
+USUAL_LIST = 1000
+PER_LIST = 0.6  # Times the logarithm of how much shorter a list is: each of its phrases is likelier.
+MOST_FOR_LIST = 1.5
 FILTER_SLACK = 3.0
 MOST_SURVIVORS = 16
 
@@ -112,13 +115,14 @@ def _bonuses(hotwords: Hotwords) -> dict[str, tuple[float, list[str]]]:
     scripts = [
         text.split("\n") for text in (typed, *(to_script(typed, s) for s in ("simplified", "traditional")))
     ]
+    base = BASE + min(MOST_FOR_LIST, PER_LIST * math.log(USUAL_LIST / len(hotwords)))
     found: dict[str, tuple[float, list[str]]] = {}
     for phrase, weight, units, *texts in zip(
         hotwords.phrases, hotwords.weights, tokenise(hotwords.phrases), *scripts, strict=True
     ):
         # An alphabetic word counts as a character for every three letters.
         size = sum(math.ceil(len(unit) / 3) for unit in units)
-        bonus = BASE + PER_LENGTH * math.log(max(size, 1)) + PER_WEIGHT * math.log(weight)
+        bonus = base + PER_LENGTH * math.log(max(size, 1)) + PER_WEIGHT * math.log(weight)
         for text in dict.fromkeys(texts):
             best, listed = found.get(text, (0.01, []))
             found[text] = (max(best, bonus), [*listed, phrase])
