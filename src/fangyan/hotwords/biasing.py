@@ -13,6 +13,9 @@ from fangyan.models.family import Family
 from fangyan.nn.network import Network
 from fangyan.search.context import ContextGraph, Spellings
 
+# A model is shown about as many phrases as in training: a long prompt makes it lose its place.
+_LEAST_SHOWN, _FRAMES_PER_PHRASE = 2, 50
+
 
 @dataclass(frozen=True)
 class Bias:
@@ -49,6 +52,7 @@ class Biaser:
         graph = None
         if "graph" in methods and (attention or phrases):
             graph = compiled.whole_graph if attention else compiled.graph(phrases)
+        phrases = phrases[: _LEAST_SHOWN + len(states) // _FRAMES_PER_PHRASE]
         if "encoder" in methods and phrases and (module := self._network.context):
             states = module(states[None], compiled.vectors(module, phrases))[0]
         prompt = [token for each in phrases for token in compiled.tokens(each)] if "prompt" in methods else []
