@@ -11,6 +11,7 @@ from fangyan.search.hypothesis import Hypothesis
 from fangyan.search.loops import is_looping
 
 _LATER_GUESSES = 12  # After a disagreement the draft is less trusted, and a long pass would often be wasted.
+_ROUND_TO = 8  # Kernels are compiled for each new number of tokens.
 
 
 class _Drafted:
@@ -66,7 +67,7 @@ def drafted_greedy(
     cache.length = 0
     while True:
         rows = [each.known + each.guesses for each in active]
-        size = max(map(len, rows))
+        size = -(-max(map(len, rows)) // _ROUND_TO) * _ROUND_TO
         tokens = torch.tensor([row + [0] * (size - len(row)) for row in rows], device=device)
         causal = torch.ones(len(rows), size, size, dtype=torch.bool, device=device).tril()
         hidden = decoder(tokens, cache, torch.cat([standing[:, None].expand(-1, size, -1), causal], dim=-1))
