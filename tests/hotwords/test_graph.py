@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fangyan.hotwords import sounds
 from fangyan.hotwords.filtering import PhraseFilter
 from fangyan.hotwords.sounds import SoundIndex
 from fangyan.search.context import ContextGraph, Match, Spellings
@@ -34,6 +35,20 @@ def test_every_occurrence_is_found_wherever_tokens_are_cut(bonuses, text, rng):
     cuts = sorted({0, len(spelt), *(rng.randrange(len(spelt) + 1) for _ in range(8))})
     pieces = [spelt[start:end] for start, end in itertools.pairwise(cuts)]
     assert graph_of(bonuses, Spellings(pieces)).read(range(len(pieces))).earned == earned(bonuses, text)
+
+
+@given(st.dictionaries(texts, st.integers(1, 9), min_size=1), st.sets(texts), st.integers(0, 6))
+def test_arcs_are_the_tokens_that_carry_a_phrase_on(bonuses, words, length):
+    pieces = sorted({word.encode()[cut] for word in words for cut in (slice(None), slice(2), slice(2, None))})
+    phrases = [each.encode() for each in bonuses]
+    node = phrases[0][:length]
+    onward = [index for index, piece in enumerate(pieces) if any(p.startswith(node + piece) for p in phrases)]
+    assert graph_of(bonuses, Spellings(pieces)).arcs(node)[0].tolist() == onward
+
+
+def test_a_phrase_that_no_token_begins_leaves_the_ctc_search_as_it_was():
+    log_probs = torch.tensor([[-9.0, 0, -9, -9]]).log_softmax(-1)
+    assert ctc_prefix_beam(log_probs, 2, graph_of({"é": 4}))[0].tokens == tokens("甲")
 
 
 def test_h3_a_stutter_still_matches_and_a_failed_match_gives_its_bonus_back():
@@ -77,7 +92,9 @@ def test_the_filter_wants_tokens_present_in_order_and_close_together():
     assert sieve.survivors(log_probs[:1], 10) == PhraseFilter([], []).survivors(log_probs, 10) == []
 
 
-def test_sounds_allow_for_tones_accents_and_second_readings():
+@pytest.mark.parametrize("block", [2, 100])
+def test_sounds_allow_for_tones_accents_and_second_readings(monkeypatch, block):
+    monkeypatch.setattr(sounds, "_BLOCK", block)
     index = SoundIndex(["临界点", "重庆", "剽窃", "天气"], [0.3] * 4)
     found = {(each.phrase, each.start): round(each.distance, 1) for each in index.find("零界点在虫情a嫖妾")}
     assert found == {(0, 0): 0.2, (1, 4): 0, (2, 7): 0}

@@ -19,6 +19,9 @@ def listed(hotwords):
         "解放碑\u30002.5\n洪崖洞",
         "解放碑,2.50E+00\n洪崖洞",
         "解放碑 :2.5\n洪崖洞",
+        "重庆地名,\n,\n热词,权重\n解放碑,2.5\n洪崖洞,1",
+        'sep=;\n"word";"weight"\n解放碑;2,5\n洪崖洞',
+        "# Places\n热词：\n解放碑 2.5\n洪崖洞",
     ],
 )
 def test_lists_as_people_save_them(tmp_path, text):
@@ -30,10 +33,13 @@ def test_lists_as_people_save_them(tmp_path, text):
     ("text", "expected"),
     [
         ("张三、李四，王五", {"张三": 1, "李四": 1, "王五": 1}),
+        ("Excel\nWord\n权重", {"Excel": 1, "Word": 1, "权重": 1}),
+        ("甲" + "\t" * 500_000 + "乙", {"甲": 1, "乙": 1}),
         ("iPhone 15\n解放碑", {"iPhone 15": 1, "解放碑": 1}),
         ("OpenAI 3\n解放碑 2", {"OpenAI": 3, "解放碑": 2}),
         ("iPhone 15,2\n12306", {"iPhone 15": 2, "12306": 1}),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_numbers_and_several_phrases_on_a_line(text, expected):
     assert listed(Hotwords.parse(text)) == expected
@@ -48,7 +54,9 @@ def test_numbers_and_several_phrases_on_a_line(text, expected):
         ("解放碑,1,5", "one weight"),
         ("解放碑,#DIV/0!\n洪崖洞,2", "line 1: other lines have a weight"),
         ("长" * 65, "longer than 64"),
+        ("圆周率 " + "3" * 500_000 + "等", "longer than 64"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_bad_lines_are_named(text, message):
     with pytest.raises(DataError, match=message):

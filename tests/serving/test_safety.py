@@ -1,4 +1,5 @@
 import socket
+import time
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -129,6 +130,26 @@ def test_a_stalled_or_dropped_upload_gives_up_its_place(model, brief):
             assert connection.recv(99).startswith(b"HTTP/1.1 408")
         assert server.metric("fangyan_queued_requests") == 0
         assert server.metric("fangyan_requests_total", status="499") == 1
+
+
+def test_unfinished_headers_do_not_hold_a_connection(model):
+    request = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with serving(model, idle_seconds=0.3) as server:
+        for answered, sent in [(0, b""), (0, request[:-2]), (1, request[:-2])]:
+            with socket.create_connection((server.base_url.host, server.base_url.port), 4) as connection:
+                for _ in range(answered):
+                    connection.sendall(request)
+                    while not connection.recv(999).endswith(b"}"):
+                        pass
+                connection.sendall(sent)
+                assert connection.recv(99) == b""
+
+
+def test_an_answer_may_take_longer_than_the_idle_limit(model, brief, monkeypatch):
+    settle = model.settle
+    monkeypatch.setattr(model, "settle", lambda *arguments: time.sleep(0.9) or settle(*arguments))
+    with serving(model, idle_seconds=0.3) as server:
+        assert server.upload(brief).json()["text"]
 
 
 @pytest.mark.parametrize("kind", ["multipart/form-data", "multipart/form-data; boundary=b"])

@@ -1,3 +1,4 @@
+import json
 import threading
 from itertools import groupby
 
@@ -8,8 +9,9 @@ import fangyan
 from fangyan.audio.detector import Detector
 from fangyan.audio.speech import SpeechSegmenter
 from fangyan.errors import ModelError, UsageError
+from fangyan.identification.settings import Settings
 from fangyan.streaming.stream import advance
-from tests.media import silence
+from tests.media import silence, write_media
 from tests.streaming.drive import cut, finals, run
 
 
@@ -151,3 +153,27 @@ def test_a_finished_stream_takes_no_more(live, speech):
 def test_wrong_settings_are_refused(live, settings, message):
     with pytest.raises(UsageError, match=message):
         live.stream(**settings)
+
+
+def test_what_qwen_cannot_take_is_refused_before_it_shares_a_step(tiny):
+    recognizer = fangyan.load(tiny("qwen"), device="cpu", precision="float32")
+    with pytest.raises(UsageError, match="1024 tokens of hotwords"):
+        recognizer.stream(hotwords=[f"{number:07}" for number in range(1000)])
+    with pytest.raises(UsageError, match="beam"):
+        recognizer.stream(beam=4)
+
+
+@pytest.mark.parametrize("family", ["dolphin", "qwen"])
+def test_an_identifier_names_the_dialect_of_a_stream(tiny, folder, speech, tmp_path, family):
+    model, rows = folder if family == "dolphin" else tiny(family), []
+    for take in range(8):
+        audio = write_media(tmp_path / f"{take}.wav", speech[take % 2 * 48_000 + 100 * take :][:20_000])
+        rows.append(json.dumps({"key": str(take), "audio": str(audio), "dialect": f"half{take % 2}"}))
+    (tmp_path / "clips.jsonl").write_text("\n".join(rows))
+    fangyan.train_identifier(
+        tmp_path / "clips.jsonl", model, tmp_path / "mine", Settings(layers=[[1]], views=0)
+    )
+    recognizer = fangyan.load(model, identifier=tmp_path / "mine", device="cpu", precision="float32")
+    [(*_, dialect)] = finals(run(recognizer.stream(hotwords=["天气"]), speech[:40_000]))
+    assert dialect == recognizer.identify(speech[:40_000], 16_000).dialect
+    assert dialect in ("half0", "half1")

@@ -15,6 +15,7 @@ from fangyan.hotwords.filtering import PhraseFilter
 from fangyan.hotwords.phrases import Hotwords
 from fangyan.nn.context import NO_PHRASE, ContextModule
 from fangyan.search.context import ContextGraph, Spellings, fold
+from fangyan.text.encoding import WIDE, WORD_START
 from fangyan.text.normalise import tokenise
 from fangyan.text.script import to_script
 from fangyan.text.vocabulary import Vocabulary
@@ -33,7 +34,10 @@ MOST_FOR_LIST = 1.5
 FILTER_SLACK = 3.0
 MOST_SURVIVORS = 16
 
-_NOT_SPOKEN = re.compile(r"[^\w\s'&+.-]")
+# Some marks make another word: C# is not C, nor 3.5 35. Joiners are tried both ways: Wi-Fi and WiFi.
+_NOT_SPOKEN = re.compile(r"[^\w\s'&+#%.-](?:(?<!\d.)|(?!\d))")
+_JOINER = re.compile(r"['._-](?:(?<!\d.)|(?!\d))")
+_ALL_WIDE = re.compile(f"[{WIDE}]+")
 _NAMED = 10
 _DISTANCE_PER_CHARACTER = 0.27  # In syllables, for each character after the first.
 
@@ -55,20 +59,31 @@ class CompiledHotwords:
         unwritten = dict.fromkeys(hotwords.phrases)
         self.phrases = []
         for text, (bonus, listed) in bonuses.items():
-            if missing.isdisjoint(text.lower()):
+            if self._is_writable(text, missing):
                 self.phrases.append(Phrase(text, bonus))
                 for each in listed:
                     unwritten.pop(each, None)
         self.unwritten = tuple(unwritten)
         if unwritten:
-            _report(self.unwritten, missing)
+            _report(self.unwritten, vocabulary)
+
+    def _is_writable(self, text: str, missing: set[str]) -> bool:
+        """`missing` is for the whole list. It settles Chinese characters, but words are spelt in pieces."""
+        if _ALL_WIDE.fullmatch(text):
+            return missing.isdisjoint(text)
+        return not self.vocabulary.missing([text])
 
     @cached_property
     def whole_graph(self) -> ContextGraph:
         return self.graph(self.phrases)
 
     def graph(self, phrases: Sequence[Phrase]) -> ContextGraph:
-        return ContextGraph({fold(each.text.encode()): each.bonus for each in phrases}, self._spellings)
+        bonuses: dict[bytes, float] = {}
+        for each in phrases:
+            for text in {each.text, each.text.lower()}:  # Bytes have a letter case only within ASCII.
+                key = fold(text.encode())
+                bonuses[key] = max(each.bonus, bonuses.get(key, 0.0))
+        return ContextGraph(bonuses, self._spellings)
 
     def shortlist(self, ctc_log_probs: Tensor) -> list[Phrase]:
         return [self.phrases[index] for index in self._filter.survivors(ctc_log_probs, MOST_SURVIVORS)]
@@ -112,9 +127,8 @@ class CompiledHotwords:
 def _bonuses(hotwords: Hotwords) -> dict[str, tuple[float, list[str]]]:
     """For each spelling, as typed or in either script: its bonus, and the hotwords that it stands for."""
     typed = _NOT_SPOKEN.sub("", "\n".join(hotwords.phrases))
-    scripts = [
-        text.split("\n") for text in (typed, *(to_script(typed, s) for s in ("simplified", "traditional")))
-    ]
+    forms = dict.fromkeys([typed, *(to_script(typed, s) for s in ("simplified", "traditional"))])
+    scripts = [text.split("\n") for text in forms | dict.fromkeys(_JOINER.sub("", each) for each in forms)]
     base = BASE + min(MOST_FOR_LIST, PER_LIST * math.log(USUAL_LIST / len(hotwords)))
     found: dict[str, tuple[float, list[str]]] = {}
     for phrase, weight, units, *texts in zip(
@@ -125,14 +139,16 @@ def _bonuses(hotwords: Hotwords) -> dict[str, tuple[float, list[str]]]:
         bonus = base + PER_LENGTH * math.log(max(size, 1)) + PER_WEIGHT * math.log(weight)
         for text in dict.fromkeys(texts):
             best, listed = found.get(text, (0.01, []))
-            found[text] = (max(best, bonus), [*listed, phrase])
+            listed.append(phrase)
+            found[text] = (max(best, bonus), listed)
     return found
 
 
-def _report(phrases: Sequence[str], missing: set[str]) -> None:
-    named = [
-        f"{each} (no {''.join(sorted(missing.intersection(each.lower())))})" for each in phrases[:_NAMED]
-    ]
+def _report(phrases: Sequence[str], vocabulary: Vocabulary) -> None:
+    named = []
+    for phrase in phrases[:_NAMED]:
+        missing = "".join(vocabulary.missing([_NOT_SPOKEN.sub("", phrase)])).replace(WORD_START, "")
+        named.append(f"{phrase} (no {missing or 'such word'})")
     more = f" and {len(phrases) - _NAMED} more" if len(phrases) > _NAMED else ""
     logging.getLogger("fangyan").warning(
         "The model cannot write these hotwords, which are left out: %s%s.", ", ".join(named), more

@@ -15,11 +15,14 @@ MAX_PHRASES = 200_000
 MAX_CHARACTERS = 64
 MAX_WEIGHT = 100
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _SEPARATOR = re.compile(rf"[\t,;|、]|(?<!\d):(?=\s*{_NUMBER}\s*$)")
 _SPACED_NUMBER = re.compile(rf"(.*\S) +({_NUMBER})")
-_DECIMAL_COMMA = re.compile(r'([;\t]\s*"?\d+),(\d+"?[;\s]*)$')
-_HEADING = re.compile(r"(?:(?:hot ?words?|phrases?|words?|weights?|热词|熱詞|词语|权重|權重)\W*)+", re.I)
+_DECIMAL_COMMA = re.compile(r'([;\t] *"?\d+),(\d+"?[;\s]*)$')
+_HEADING = re.compile(
+    r"(?:hot ?words?|phrases?|words?|热词|熱詞|词语)\W*(?P<weights>weights?|权重|權重)?\W?", re.I
+)
+_TITLE_LINES = 4
 
 HotwordSource: TypeAlias = "Hotwords | os.PathLike[str] | str | Iterable[str] | Mapping[str, float]"
 
@@ -50,7 +53,7 @@ class Hotwords:
     @classmethod
     def parse(cls, text: str, source: Path = Path("hotwords")) -> "Hotwords":
         """A phrase a line, each with an optional weight."""
-        if len(text) > MAX_PHRASES * MAX_CHARACTERS:
+        if len(text) > 2 * MAX_PHRASES * MAX_CHARACTERS:
             raise DataError(f"{source} is too large for a list of up to {MAX_PHRASES:,} hotwords.")
         return cls._checked(_with_spaced_weights(list(_entries(text, source))), DataError)
 
@@ -82,13 +85,21 @@ class _Entry(NamedTuple):
     weight: float | None
 
 
+def _below_heading(text: str) -> list[tuple[int, str]]:
+    """A title may stand above a heading of two columns. A lone `Word` after the first line is a phrase."""
+    lines = [(number, line) for number, line in numbered_lines(text) if not line.startswith("#")]
+    for index, (_, line) in enumerate(lines[: _TITLE_LINES + 1]):
+        heading = _HEADING.fullmatch(line.strip(' ",;|'))
+        if heading and (index == 0 or heading["weights"]):
+            return lines[index + 1 :]
+    return lines
+
+
 def _entries(text: str, source: Path) -> Iterator[_Entry]:
     has_weights = False
     several: list[str] = []  # The lines with more than one phrase.
-    for number, line in numbered_lines(unicodedata.normalize("NFKC", text)):
+    for number, line in _below_heading(unicodedata.normalize("NFKC", text)):
         cells = [cell.strip(' "') for cell in _SEPARATOR.split(_DECIMAL_COMMA.sub(r"\1.\2", line))]
-        if line.startswith("#") or (number <= 5 and _HEADING.fullmatch(" ".join(cells))):
-            continue
         cells, where = [cell for cell in cells if cell], place(source, number)
         weight = float(cells.pop()) if len(cells) == 2 and re.fullmatch(_NUMBER, cells[1]) else None
         if len(cells) > 1 and any(re.fullmatch(_NUMBER, cell) for cell in cells):

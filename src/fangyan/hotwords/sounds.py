@@ -14,6 +14,7 @@ _SYLLABLE = re.compile(r"([zcs]h|[bpmfdtnlgkhjqxrzcs]?)(.*)")
 # Sounds that accents merge, and that models mistake for each other.
 _NEAR_INITIALS = ("zh z j", "ch c q", "sh s x", "zh ch z c", "j q x", "n l r", "f h", "b p", "d t", "g k")
 _NEAR, _FAR = 0.2, 0.5  # What a near and any other initial or final add to a syllable's distance.
+_BLOCK = 2048  # Phrases compared with a text at a time, which bounds the memory.
 _READINGS = 2  # The commonest of a character.
 
 
@@ -35,9 +36,10 @@ class SoundIndex:
         lengths, bounds = np.array([len(phrase) for phrase in phrases]), np.array(limits, np.float32)
         self._groups = []
         for length in np.unique(lengths):
-            members = np.flatnonzero(lengths == length)
-            characters = np.array([[rows[each] for each in phrases[index]] for index in members.tolist()])
-            self._groups.append((members, characters.T, bounds[members, None]))
+            alike = np.flatnonzero(lengths == length)
+            for members in np.split(alike, range(_BLOCK, len(alike), _BLOCK)):
+                characters = np.array([[rows[each] for each in phrases[index]] for index in members.tolist()])
+                self._groups.append((members, characters.T, bounds[members, None]))
 
     def find(self, text: str) -> list[Likeness]:
         if not text or not self._groups:
@@ -48,8 +50,9 @@ class SoundIndex:
         found: list[Likeness] = []
         for members, columns, limits in self._groups:
             if (places := len(text) - len(columns) + 1) > 0:
-                parts = [from_characters[each, shift : shift + places] for shift, each in enumerate(columns)]
-                distances = np.sum(parts, axis=0)
+                distances = np.zeros((len(members), places), np.float32)
+                for shift, each in enumerate(columns):
+                    distances += from_characters[each, shift : shift + places]
                 rows, starts = np.nonzero(distances < limits)
                 found += map(
                     Likeness, members[rows].tolist(), starts.tolist(), distances[rows, starts].tolist()

@@ -58,7 +58,10 @@ class Recognizer(Pipeline):
     ) -> Stream:
         """Begin to recognise audio that arrives in pieces: see `Stream`."""
         pcm, timing = PcmReader(sample_rate, sample_format), Timing(chunk_ms, endpoint_ms)
-        return Stream(self._live, self.check(Options(**options)), pcm, timing)
+        checked = self.check(Options(**options))
+        # What the engine refuses must be refused now: later, it would end the streams that share the step.
+        self.engine.decode([], checked)
+        return Stream(self._live, checked, pcm, timing)
 
     def check(self, options: Options) -> Options:
         if not self.engine.searches:

@@ -5,7 +5,7 @@ matched so far. Failure links and arcs are worked out when first needed, so a lo
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,6 +20,11 @@ def fold(spelling: bytes) -> bytes:
     return spelling.lower().replace(b" ", b"")
 
 
+def _begins_any(start: bytes, ordered: Sequence[bytes]) -> bool:
+    index = bisect_left(ordered, start)
+    return index < len(ordered) and ordered[index].startswith(start)
+
+
 class Spellings:
     """What each token of a vocabulary spells, and the reverse."""
 
@@ -28,6 +33,7 @@ class Spellings:
         self.tokens: dict[bytes, list[int]] = {}
         for token, piece in enumerate(pieces):
             self.tokens.setdefault(fold(piece), []).append(token)
+        self.sorted = sorted(self.tokens)
 
 
 class Match(NamedTuple):
@@ -70,16 +76,10 @@ class ContextGraph:
 
     def arcs(self, node: bytes) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The tokens that carry a phrase on from the node, and the bonus held after each."""
-        first, last = self._span(node)
-        pieces = {
-            phrase[len(node) : end]
-            for phrase in self._sorted[first:last]
-            for end in range(len(node) + 1, len(phrase) + 1)
-        }
         bonuses = {
             token: self._bonuses.get(node + piece, 0.0) + self._advance(node + piece)
-            for piece in sorted(pieces & self._spellings.tokens.keys())
-            for token in self._spellings.tokens[piece]
+            for piece in self._onward(node, b"")
+            for token in self._spellings.tokens.get(piece, ())
         }
         return np.fromiter(bonuses, np.intp), np.fromiter(bonuses.values(), np.float32)
 
@@ -91,6 +91,18 @@ class ContextGraph:
                 for token, held in zip(*(each.tolist() for each in self.arcs(node)), strict=True):
                     gains[token] = max(gains.get(token, 0.0), held - self._advance(node))
         return gains
+
+    def _onward(self, node: bytes, piece: bytes) -> Iterator[bytes]:
+        """Each longer piece that begins a token and carries a phrase on from the node, in order."""
+        read = node + piece
+        first, last = self._span(read)
+        first += read in self._bonuses
+        while first < last:
+            longer = self._sorted[first][len(node) : len(read) + 1]
+            if _begins_any(longer, self._spellings.sorted):
+                yield longer
+                yield from self._onward(node, longer)
+            first = bisect_left(self._sorted, node + longer + b"\xff", first, last)
 
     def _step(self, node: bytes, token: int) -> tuple[bytes, tuple[bytes, ...], float]:
         """The next node, the phrases that ended on the way, and the advance there."""
@@ -106,10 +118,7 @@ class ContextGraph:
 
     def _fall_back(self, read: bytes) -> bytes:
         """Follow failure links: the longest ending of what was read that begins a phrase."""
-        while read:
-            index = bisect_left(self._sorted, read)
-            if index < len(self._sorted) and self._sorted[index].startswith(read):
-                break
+        while read and not _begins_any(read, self._sorted):
             read = read[1:]
         return read
 

@@ -62,8 +62,8 @@ def _frames(log_probs: Tensor, width: int, graph: ContextGraph | None) -> Iterat
     ceilings = log_probs
     if graph:
         ceilings = log_probs.clone()
-        tokens, gains = zip(*graph.largest_gains().items(), strict=True)
-        ceilings[:, tokens] += log_probs.new_tensor(gains)
+        if gains := graph.largest_gains():
+            ceilings[:, list(gains)] += log_probs.new_tensor(list(gains.values()))
         # However many phrases there are, the blank and the likeliest token keep their places.
         ceilings[:, BLANK] = math.inf
         ceilings.scatter_(1, log_probs.argmax(1, keepdim=True), math.inf)

@@ -2,11 +2,13 @@
 
 import socket
 import threading
+from functools import partial
 
 import uvicorn
 
 from fangyan.recognition.recognizer import Recognizer
 from fangyan.serving.api import Api
+from fangyan.serving.connection import TimedConnection
 from fangyan.serving.limits import Limits
 from fangyan.serving.metrics import Metrics
 from fangyan.serving.worker import Worker
@@ -20,6 +22,7 @@ class Server:
         self._listener, self._worker = listener, Worker(recognizer.engine.placement, metrics)
         config = uvicorn.Config(
             Api(recognizer, self._worker, metrics, limits).app(api_key),
+            http=partial(TimedConnection, limits.idle_seconds),  # type: ignore[arg-type]
             lifespan="off",
             log_level="warning",
             server_header=False,
