@@ -81,6 +81,11 @@ def test_hotwords_arrive_however_they_are_sent(transcribe, server, two_parts, mo
     assert "not UTF-8" in in_gbk.text
 
 
+def test_the_client_may_list_as_many_hotwords_as_the_limit_says(transcribe):
+    phrases = [f"饕餮{number}号" for number in range(10_000)]
+    assert transcribe(extra_body={"hotwords": phrases}).ignored_hotwords == phrases
+
+
 @pytest.mark.parametrize(
     ("fields", "error", "message"),
     [

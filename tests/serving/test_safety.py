@@ -121,6 +121,11 @@ def test_a_long_recording_is_refused(strict, tmp_path, options):
 def test_too_many_hotwords_are_refused(strict, brief):
     assert strict.upload(brief, hotwords="解放碑\n朝天门").is_success
     assert refusal(strict.upload(brief, hotwords="解放碑、朝天门、洪崖洞")) == (400, "too_many_hotwords")
+    assert refusal(strict.upload(brief, hotwords=list(map(str, range(300))))) == (400, "too_many_hotwords")
+
+
+def test_a_forms_text_is_limited_in_all(server, brief):
+    assert "2,000,000 bytes in all" in server.upload(brief, hotwords=["a" * 900_000] * 3).text
 
 
 def test_a_stalled_or_dropped_upload_gives_up_its_place(model, brief):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 MAX_CHANNELS = 32
-MAX_FIELDS = 200
+MAX_FIELDS = 200  # Besides one for each hotword.
 _TEXT_BYTES = 100  # Allowed for each hotword, on average.
 
 

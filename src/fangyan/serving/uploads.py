@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.types import Message
 
@@ -36,17 +37,57 @@ class Upload:
             raise Refusal(400, "invalid_audio", message, "file")
 
 
+class _Parser(MultiPartParser):
+    """OpenAI's clients send each hotword as a field, so there may be many. All are held in memory."""
+
+    def __init__(self, request: Request, limits: Limits) -> None:
+        super().__init__(
+            request.headers,
+            request.stream(),
+            max_files=2,
+            max_fields=MAX_FIELDS + limits.hotwords,
+            max_part_size=limits.field_bytes,
+        )
+        self._held = 0
+
+    def on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._hold(end - start)
+        super().on_header_value(data, start, end)
+
+    def on_part_end(self) -> None:
+        super().on_part_end()
+        if isinstance(value := self.items[-1][1], str):
+            self._hold(len(value.encode()))
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        if self._held > 2 * self.max_part_size:
+            raise MultiPartException(f"The fields hold more than {2 * self.max_part_size:,} bytes in all.")
+
+
 @asynccontextmanager
 async def receive_upload(request: Request, limits: Limits) -> AsyncIterator[Upload]:
-    async with _bounded(request, limits).form(
-        max_files=2, max_fields=MAX_FIELDS, max_part_size=limits.field_bytes
-    ) as form:
+    form = await _form(_bounded(request, limits), limits)
+    try:
         match form.getlist("file"):
             case [UploadFile() as recording]:
                 yield Upload(recording.filename or "", recording.file, await _values(form, limits))
             case _:
                 advice = "Upload one recording as the multipart field 'file'. Paths and URLs are not opened."
                 raise Refusal(400, "missing_file", advice, "file")
+    finally:
+        await form.close()
+
+
+async def _form(request: Request, limits: Limits) -> FormData:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return FormData()
+    try:
+        return await _Parser(request, limits).parse()
+    except MultiPartException as error:
+        if error.message.startswith("Too many fields"):
+            raise too_many_hotwords(limits) from None
+        raise Refusal(400, "invalid_request", error.message) from None
 
 
 def _bounded(request: Request, limits: Limits) -> Request:
