@@ -205,3 +205,25 @@ def test_keys_may_hold_spaces_in_a_file_of_tabs(tmp_path, text, expected):
     (tmp_path / "hypotheses.txt").write_text(text, encoding="utf-8")
     clips = read_manifest(tmp_path / "hypotheses.txt", audio=False)
     assert {clip.key: clip.text for clip in clips} == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "key"),
+    [
+        ("wav.scp", "wuhan/001 /corpus/wuhan/001.wav", "wuhan/001"),
+        ("wav.scp", "wuhan/001 wav/wuhan/001.wav", "wuhan/001"),
+        ("wav.scp", "/my corpus/001.wav", "001"),
+        ("list.txt", "wuhan/001 /corpus/wuhan/001.wav", "wuhan/001"),
+        ("list.txt", "wuhan/001\twav/wuhan/001.wav", "wuhan/001"),
+        ("list.txt", "wav/take 1.wav", "take 1"),
+    ],
+)
+def test_a_key_with_a_slash_is_told_from_a_path_with_a_space(write, name, line, key):
+    [clip] = read_manifest(write(name, line))
+    assert clip.key == key
+
+
+def test_labelled_folders_are_not_taken_for_the_submission_in_them(write, tmp_path):
+    write("wuhan/a.wav")
+    write("lid.jsonl", [{"key": "a", "dialect": "henan"}])
+    assert [clip.dialect for clip in read_manifest(tmp_path, audio=False)] == ["wuhan"]

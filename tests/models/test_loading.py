@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import fangyan
+from fangyan.models.checkpoint import open_checkpoint
 
 
 @pytest.fixture
@@ -86,3 +87,13 @@ def test_the_published_firered_statistics_are_read(shared):
 
     mean, inverse_std = read_cmvn(shared / "checkpoints" / "fireredasr2_aed_cmvn.ark")
     assert len(mean) == 80 and 5 < mean.mean() < 20 and 0.1 < inverse_std.mean() < 1
+
+
+@pytest.mark.parametrize("family", ["firered", "firered_lid"])
+def test_firered_control_tokens_are_known_by_number(copy, family):
+    folder = copy(family)
+    expected = open_checkpoint(folder).family
+    path = folder / "dict.txt"
+    path.write_text(path.read_text("utf-8").replace("<sos>", "<s>").replace("<eos>", "END"), "utf-8")
+    renamed = open_checkpoint(folder).family
+    assert (renamed.start, renamed.rules.end, renamed.vocabulary.names) == (3, 4, expected.vocabulary.names)

@@ -225,3 +225,22 @@ def test_scoring_never_imports_torch(write, reference, tmp_path):
     modules = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "numpy" in modules
     assert not modules & {"torch", "av", "scipy", "rich"}
+
+
+@pytest.mark.parametrize("named", [["asr.jsonl", "lid.jsonl"], ["."]])
+def test_a_submission_beside_its_reference_is_what_gets_scored(scores, write, tmp_path, named):
+    reference = write("manifest.jsonl", REFERENCES)
+    write("asr.jsonl", ANSWERS, without="dialect")
+    write("lid.jsonl", ANSWERS, without="text")
+    for source in (reference, tmp_path):
+        result = scores(source, *(tmp_path / name for name in named))
+        assert (result["macro_cer"], result["macro_accuracy"]) == (22.5, 75)
+
+
+@pytest.mark.parametrize("command", ["score", "data check"])
+def test_tables_are_printed_whatever_the_locale(write, monkeypatch, command):
+    path = write("四川.jsonl", [row | {"audio": "没有.wav"} for row in REFERENCES])
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    arguments = [*command.split(), path, *([path] if command == "score" else [])]
+    result = subprocess.run([sys.executable, "-m", "fangyan", *arguments], capture_output=True)
+    assert "四川" in result.stdout.decode() and not result.stderr

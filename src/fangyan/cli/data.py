@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fangyan.errors import UsageError
+from fangyan.output.sink import write_utf8
 
 if TYPE_CHECKING:
     from fangyan.corpus.check import Report
@@ -27,6 +28,11 @@ _LAYOUT_OF_SUFFIX: dict[str, Literal["jsonl", "csv", "tsv", "wenet"]] = {
 Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A list of clips or a corpus folder.")]
 Encoding = Annotated[str, typer.Option(help="The text encoding of the lists, such as gb18030.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
+
+
+@app.callback()
+def _start() -> None:
+    write_utf8(sys.stdout)
 
 
 @app.command()
@@ -54,12 +60,7 @@ def check(
         task = progress.add_task("Reading audio", total=sum(map(len, sets.values())))
         report = check_sets(sets, lambda: progress.advance(task))
     if as_json:
-        # File names need not be valid Unicode; their escapes are valid JSON.
-        print(
-            json.dumps(asdict(report), ensure_ascii=False, indent=2)
-            .encode(errors="backslashreplace")
-            .decode()
-        )
+        print(json.dumps(asdict(report), ensure_ascii=False, indent=2))
     else:
         _print_report(report)
     raise typer.Exit(1 if report.problems else 0)

@@ -12,6 +12,7 @@ import typer
 from fangyan.errors import UsageError
 from fangyan.files import check_output, staged
 from fangyan.hotwords.phrases import Hotwords
+from fangyan.output.sink import write_utf8
 
 
 def score(
@@ -63,4 +64,5 @@ def score(
         with staged(report) as temporary:
             temporary.write_text(render_report(evaluation), encoding="utf-8", errors="backslashreplace")
         print(f"Wrote {report}", file=sys.stderr)
+    write_utf8(sys.stdout)
     print(json.dumps(evaluation.to_dict(), indent=1) if as_json else render_text(evaluation))

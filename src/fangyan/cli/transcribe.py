@@ -1,6 +1,7 @@
 """`fangyan transcribe`."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Sequence
 from typing import Annotated
 
 from typer import Option
@@ -29,14 +30,16 @@ from fangyan.cli.options import (
     tell,
 )
 from fangyan.cli.results import name_missing_labels, started, write_results
+from fangyan.corpus.clip import Clip
 from fangyan.dialects import CHALLENGE_LABELS, KNOWN_LABELS, canonical_label, require_label
+from fangyan.errors import AudioError
 from fangyan.hotwords.phrases import Hotwords
 from fangyan.identification.labels import forced_and_identified, no_text
 from fangyan.identification.stored import identifier_files
 from fangyan.jobs.job import Job
 from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
-from fangyan.models.download import resolve
+from fangyan.models.download import cached_folder, resolve
 from fangyan.output.destination import Destination, Format, infer_format
 from fangyan.recognition.options import Options, Search
 
@@ -91,6 +94,8 @@ def transcribe(
     clips = collect_clips(inputs, encoding=encoding)
     read = [*inputs, *identifier_files(identifier or []), *filter(None, [hotwords])]
     destination = Destination(format, output, clips, read)
+    if engine == "local":  # A cluster may have files that this machine lacks.
+        _require_audio_before_download(model, clips)
     task = Task((model,), tuple(identifier or ()), options, device, precision, hub, threads, output)
     with Job(destination, clips, inputs, overwrite) as job, started(engine, task, workers) as running:
         if format == "challenge":
@@ -105,10 +110,22 @@ def check_names(model: str, dialect: str | None) -> None:
         raise no_text(source.name)
     if dialect is None:
         return
-    if isinstance(source, Entry):
+    if isinstance(source, Entry) and source.family == "dolphin":
+        from fangyan.models.dolphin import REGIONS
+
+        require_label(dialect, sorted(set(REGIONS.values())), source.name)
+    elif isinstance(source, Entry):
         require_label(dialect, KNOWN_LABELS if "dialect" in source.abilities else (), source.name)
     else:
         canonical_label(dialect)  # A folder's model may have labels of its own.
+
+
+def _require_audio_before_download(model: str, clips: Sequence[Clip]) -> None:
+    if any(clip.audio and os.access(clip.audio, os.F_OK) for clip in clips):
+        return
+    if isinstance(source := resolve(model), Entry) and not cached_folder(source):
+        others = ", nor does any other of the recordings" if len(clips) > 1 else ""
+        raise AudioError(f"{clips[0].audio} does not exist{others}, so {source.name} was not downloaded.")
 
 
 def _warn_of_labels(model: str, dialects: Collection[str]) -> None:

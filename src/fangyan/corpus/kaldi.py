@@ -30,14 +30,24 @@ def list_rows(path: Path, text: str) -> Iterator[Row]:
     lines, separator = list(numbered_lines(text)), _separator(text)
     field = _FIELD_OF_FILE.get(path.name)
     if field is None:
-        lists_audio = ".scp" in path.name.lower() or all(is_media(line) for _, line in lines)
-        field = "wav" if lists_audio else "text"
+        field = "wav" if _is_scp(path) or all(is_media(line) for _, line in lines) else "text"
     for number, line in lines:
         key, value = _key_and_value(line, separator)
-        if field == "wav" and is_media(line) and (not value or "/" in key or (path.parent / line).is_file()):
+        if field == "wav" and is_media(line) and _is_bare_path(line, key, value, path):
             yield Row(path, number, {"wav": line})
         else:
             yield Row(path, number, {"key": key, field: value})
+
+
+def _is_scp(path: Path) -> bool:
+    return ".scp" in path.name.lower()
+
+
+def _is_bare_path(line: str, key: str, value: str, source: Path) -> bool:
+    """A path may hold spaces, and a key may hold slashes, as `wuhan/001` does."""
+    if not value or key.startswith("/") or (source.parent / line).is_file():
+        return not value.startswith("/")
+    return "/" in key and not (_is_scp(source) or value.startswith("/") or "\t" in line)
 
 
 def folder_rows(folder: Path, encoding: str, audio: bool) -> Iterator[Row]:

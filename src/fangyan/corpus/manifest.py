@@ -20,7 +20,7 @@ _ANNOTATION_SUFFIXES = (".eaf", ".textgrid")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _LIST_SUFFIXES = (".scp", ".list", ".lst", ".txt")
 _FOLDER_LISTS = ("manifest.jsonl", "data.jsonl", "data.list")
-_SUBMISSION_FILES = ("asr.jsonl", "lid.jsonl")
+SUBMISSION_FILES = ("asr.jsonl", "lid.jsonl")
 # Folder names that say how a corpus is stored, not what is spoken in it.
 _STORAGE_FOLDERS = frozenset(("wav", "wavs", "audio", "audios", "clips", "train", "dev", "valid", "test"))
 
@@ -45,6 +45,13 @@ def read_manifest(
     return clips
 
 
+def read_results(path: Path, *, encoding: str = "utf-8") -> list[Clip]:
+    """What a system answered. In a folder that is its submission, even if a corpus lies beside it."""
+    if submission := _submission_in(path):
+        return _make_clips(_submission_rows(submission, encoding), audio=False)
+    return read_manifest(path, encoding=encoding, audio=False)
+
+
 def is_manifest(path: Path) -> bool:
     """Whether a path is a list of clips, or a folder described by lists, rather than bare recordings."""
     if path.is_dir():
@@ -57,7 +64,7 @@ def list_files(path: Path) -> list[Path]:
     """The lists that reading a file or folder may open, so that no output replaces one."""
     if not path.is_dir():
         return [path]
-    named = [path / name for name in (*kaldi.FOLDER_FILES, *_SUBMISSION_FILES)]
+    named = [path / name for name in (*kaldi.FOLDER_FILES, *SUBMISSION_FILES)]
     return [*named, *_lists_in(path), *find_files(path, _ANNOTATION_SUFFIXES)]
 
 
@@ -122,7 +129,6 @@ def _file_rows(path: Path, encoding: str, audio: bool) -> Iterable[Row]:
 
 
 def _folder_rows(folder: Path, encoding: str, audio: bool) -> Iterator[Row]:
-    submission = [file for name in _SUBMISSION_FILES if (file := folder / name).is_file()]
     lists = _lists_in(folder)
     if lists and lists[0].parent == folder and not (folder / "wav.scp").is_file():
         yield from _file_rows(lists[0], encoding, audio)
@@ -131,7 +137,7 @@ def _folder_rows(folder: Path, encoding: str, audio: bool) -> Iterator[Row]:
     elif lists:
         for file in lists:
             yield from _with_label(_file_rows(file, encoding, audio), _folder_label(file, folder))
-    elif submission and not (audio and find_files(folder)):
+    elif (submission := _submission_in(folder)) and not find_files(folder):
         yield from _submission_rows(submission, encoding)
     elif annotations := find_files(folder, _ANNOTATION_SUFFIXES):
         for row in _annotation_rows(annotations, folder, encoding):
@@ -147,6 +153,10 @@ def _lists_in(folder: Path) -> list[Path]:
     """The folder's own list, or else the Reference Set's list for each dialect."""
     own = [file for name in _FOLDER_LISTS if (file := folder / name).is_file()]
     return own[:1] or sorted(file for file in folder.glob("*/data.jsonl") if not is_hidden(file.parent.name))
+
+
+def _submission_in(folder: Path) -> list[Path]:
+    return [file for name in SUBMISSION_FILES if (file := folder / name).is_file()]
 
 
 def _submission_rows(files: list[Path], encoding: str) -> Iterable[Row]:

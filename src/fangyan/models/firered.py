@@ -138,11 +138,15 @@ _CMVN_HEADER = struct.Struct("<5sxixi")
 
 def open_firered(folder: Path) -> Checkpoint:
     path, cmvn_path = folder / "model.pth.tar", folder / "cmvn.ark"
-    stored = read_pickle(path)["model_state_dict"]
+    package = read_pickle(path)
+    stored = package["model_state_dict"]
     is_lid = any(key.startswith(_LID_DECODER) for key in stored)
     config = _config(_weights(path, stored), ctc=not is_lid)
     # The dictionary's English pieces are in capitals, and the makers lower them.
     names = [name.lower() for name in read_units(folder / "dict.txt", config.decoder.vocabulary)]
+    # The makers know these tokens by number alone, so a dictionary is free to call them anything.
+    named = {getattr(package["args"], f"{role}_id"): f"<{role}>" for role in ("pad", "sos", "eos")}
+    names = [named.get(token, name) for token, name in enumerate(names)]
 
     def read() -> dict[str, Tensor]:
         weights = _weights(path, read_pickle(path)["model_state_dict"])

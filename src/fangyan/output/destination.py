@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from fangyan.corpus.clip import Clip
-from fangyan.corpus.manifest import list_files
+from fangyan.corpus.manifest import SUBMISSION_FILES, list_files
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.files import check_output
@@ -31,8 +31,7 @@ Format = Literal["text", "jsonl", "srt", "vtt", "challenge"]
 DialectFormat = Literal["text", "jsonl", "challenge"]
 
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".json": "jsonl", ".srt": "srt", ".vtt": "vtt"}
-_CHALLENGE_TEXTS = "asr.jsonl"
-_CHALLENGE_DIALECTS = "lid.jsonl"
+_CHALLENGE_TEXTS, _CHALLENGE_DIALECTS = SUBMISSION_FILES
 
 
 def infer_format(output: Path | None) -> Format:
@@ -50,6 +49,7 @@ class Destination:
         inputs: Sequence[Path],
         dialects_only: bool = False,
     ) -> None:
+        output = None if output == Path("-") else output
         self.stdout = sys.stdout  # Taken now, since an engine may point the name elsewhere.
         self._dialects_only = dialects_only
         self.format = format
@@ -127,8 +127,7 @@ class Destination:
         sources = {*self._inputs, *(clip.audio for clip in self._clips if clip.audio)}
         for folder in filter(Path.is_dir, self._inputs):
             # The lists that describe a corpus folder are inputs too, but an earlier submission in it is not.
-            submission = (_CHALLENGE_TEXTS, _CHALLENGE_DIALECTS)
-            sources.update(file for file in list_files(folder) if file.name not in submission)
+            sources.update(file for file in list_files(folder) if file.name not in SUBMISSION_FILES)
         return {_identity(source): source for source in sources if os.access(source, os.F_OK)}
 
 

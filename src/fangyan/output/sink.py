@@ -1,5 +1,6 @@
 """Where a writer's text goes."""
 
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Protocol, TextIO
 
@@ -7,6 +8,12 @@ from fangyan.errors import FangyanError
 
 # A file name that is not valid UTF-8 is written with escapes, which JSON reads back.
 ENCODING_ERRORS = "backslashreplace"
+
+
+def write_utf8(stream: TextIO) -> None:
+    """Chinese text must get through whatever the locale is."""
+    if isinstance(stream, TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors=ENCODING_ERRORS)
 
 
 class Sink(Protocol):

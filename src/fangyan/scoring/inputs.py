@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.fields import DIALECT_AS_WRITTEN
-from fangyan.corpus.manifest import read_manifest
+from fangyan.corpus.manifest import SUBMISSION_FILES, read_manifest, read_results
 from fangyan.dialects import canonical_label
 from fangyan.errors import DataError, UsageError
 
 # About three hours of speech. Aligning two texts takes memory in proportion to both lengths.
 MAX_CHARACTERS = 50_000
-_SUBMISSION = {"asr.jsonl", "lid.jsonl"}
 
 
 class Row(NamedTuple):
@@ -39,9 +38,10 @@ class Inputs:
 def read_inputs(paths: Sequence[Path], encoding: str = "utf-8") -> Inputs:
     """A reference followed by hypotheses, or files that each hold both sides."""
     first, *others = paths
-    sources = [first, *_join_submissions(others)]
-    files = {path: read_manifest(path, encoding=encoding, audio=False) for path in sources}
-    if _holds(files[first], "pred_text", "pred_full", "pred_dialect"):
+    leading = read_manifest(first, encoding=encoding, audio=False)
+    files = {path: read_results(path, encoding=encoding) for path in _join_submissions(others)}
+    if _holds(leading, "pred_text", "pred_full", "pred_dialect"):
+        files = {first: leading} | files
         references = _merged_references(files)
     elif not others:
         raise UsageError(
@@ -49,9 +49,7 @@ def read_inputs(paths: Sequence[Path], encoding: str = "utf-8") -> Inputs:
             "fangyan score REFERENCE HYPOTHESES..."
         )
     else:
-        references = _rows(first, files[first], "ref")
-        if first not in others:
-            del files[first]
+        references = _rows(first, leading, "ref")
     if not any(row.text is not None or row.dialect for row in references.values()):
         raise DataError(f"{first} has neither transcripts nor dialect labels to score against.")
     systems = (_rows(path, clips, "pred") for path, clips in files.items())
@@ -71,7 +69,7 @@ def _join_submissions(paths: Sequence[Path]) -> list[Path]:
     """asr.jsonl and lid.jsonl of one folder are one system."""
     return [
         path.parent
-        if path.name in _SUBMISSION and all(path.with_name(name) in paths for name in _SUBMISSION)
+        if path.name in SUBMISSION_FILES and all(path.with_name(name) in paths for name in SUBMISSION_FILES)
         else path
         for path in paths
     ]
