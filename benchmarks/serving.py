@@ -81,9 +81,9 @@ async def exchange(port, head, body=b"", hang_up=None):
             await writer.wait_closed()
 
 
-async def upload(port, data, hang_up=None):
+async def upload(port, data, hang_up=None, route="transcriptions"):
     mark = "fangyan-benchmark-boundary"
-    head = f"POST /v1/audio/transcriptions HTTP/1.1\r\nContent-Type: multipart/form-data; boundary={mark}"
+    head = f"POST /v1/audio/{route} HTTP/1.1\r\nContent-Type: multipart/form-data; boundary={mark}"
     part = f'--{mark}\r\nContent-Disposition: form-data; name="file"; filename="clip.wav"\r\n\r\n'
     return await exchange(port, head, part.encode() + data + f"\r\n--{mark}--\r\n".encode(), hang_up)
 

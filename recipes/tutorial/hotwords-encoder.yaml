@@ -4,10 +4,10 @@ output: model-hotwords
 data:
   train: corpus/train.jsonl
   evaluation: [corpus/test.jsonl, corpus/names.jsonl]
-hotwords: {method: encoder}
-steps: 1500
+hotwords: {method: encoder, respell: 0.6, distractors: 3}
+steps: 1000
 batch: {seconds: 24}
-optimizer: {rate: 2.0e-3, warmup: 0.02, schedule: linear}
+optimizer: {rate: 1.0e-3, warmup: 0.02, schedule: linear}
 loss: {ctc: 0.7}
-checkpoints: {every: 1500}
+checkpoints: {every: 1000}
 runtime: {workers: 0, cache_megabytes: 1200}

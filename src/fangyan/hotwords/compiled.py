@@ -17,7 +17,7 @@ from fangyan.nn.context import NO_PHRASE, ContextModule
 from fangyan.search.context import ContextGraph, Spellings, fold
 from fangyan.text.encoding import WIDE, WORD_START
 from fangyan.text.normalise import tokenise
-from fangyan.text.script import to_script
+from fangyan.text.script import in_every_script, to_script
 from fangyan.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class CompiledHotwords:
 def _bonuses(hotwords: Hotwords) -> dict[str, tuple[float, list[str]]]:
     """For each spelling, as typed or in either script: its bonus, and the hotwords that it stands for."""
     typed = _NOT_SPOKEN.sub("", "\n".join(hotwords.phrases))
-    forms = dict.fromkeys([typed, *(to_script(typed, s) for s in ("simplified", "traditional"))])
+    forms = dict.fromkeys(in_every_script(typed))
     scripts = [text.split("\n") for text in forms | dict.fromkeys(_JOINER.sub("", each) for each in forms)]
     base = BASE + min(MOST_FOR_LIST, PER_LIST * math.log(USUAL_LIST / len(hotwords)))
     found: dict[str, tuple[float, list[str]]] = {}

@@ -146,5 +146,7 @@ class PositionAttention(nn.Module):
         scores = scores.as_strided((*scores.shape[:3], time), (batch, head, row - 1, 1), time - 1)
         if mask is not None:
             scores = scores.masked_fill(~mask, -math.inf)
+        elif scores.is_cuda:
+            scores = scores.contiguous()  # CUDA's attention kernels want an aligned mask.
         attended = F.scaled_dot_product_attention(query + self.content_bias[:, None], key, value, scores)
         return self.out(join_heads(attended))

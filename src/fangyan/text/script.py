@@ -17,3 +17,8 @@ def to_script(text: str, script: Script) -> str:
     if script == "as-written":
         return text
     return _converter("t2s" if script == "simplified" else "s2t").convert(text)
+
+
+def in_every_script(text: str) -> list[str]:
+    """As it is, simplified, and traditional in OpenCC's forms (爲, 裏) and in Taiwan's (為, 裡)."""
+    return list(dict.fromkeys([text, *(_converter(each).convert(text) for each in ("t2s", "s2t", "s2tw"))]))

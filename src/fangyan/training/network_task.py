@@ -19,7 +19,6 @@ from fangyan.models.stored import save_stored
 from fangyan.models.whisper import Whisper
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
-from fangyan.nn.context import ContextModule
 from fangyan.nn.network import Network
 from fangyan.nn.trainable import (
     UncachedPass,
@@ -32,6 +31,7 @@ from fangyan.recognition.engine import Engine
 from fangyan.runtime.placement import Placement
 from fangyan.search.ctc import BLANK
 from fangyan.training import growth
+from fangyan.training.context_start import fresh_context
 from fangyan.training.corpus import read_clip
 from fangyan.training.recipe import Recipe
 from fangyan.training.targets import NetworkExamples
@@ -107,7 +107,7 @@ def adapt(recipe: Recipe, checkpoint: Checkpoint, material: Material) -> Network
     family = growth.grown_family(checkpoint.family, recipe, material)
     state = growth.grown_state(checkpoint.read(), len(family.vocabulary))
     if family.config.context and not checkpoint.family.config.context:
-        state |= _fresh_context(family.config, state)
+        state |= fresh_context(family.config, state)
     # Copies, since a tensor that was read may be a view of its file.
     network = Network.from_state(family.config, {name: state.pop(name).clone() for name in list(state)})
     task = NetworkTask(recipe, family, network, material)
@@ -119,17 +119,6 @@ def adapt(recipe: Recipe, checkpoint: Checkpoint, material: Material) -> Network
             if name in growth.TABLES and each.requires_grad
         }
     return task
-
-
-def _fresh_context(config: NetworkConfig, state: Tensors) -> Tensors:
-    """A hotword module that at first mixes nothing in, and knows each token as the CTC head hears it."""
-    assert config.context is not None
-    module = ContextModule(config.context, config.decoder.vocabulary, config.encoder.width)
-    fresh = {f"context.{name}": tensor for name, tensor in module.state_dict().items()}
-    fresh["context.embedding.weight"] = F.layer_norm(state["ctc.weight"], [config.encoder.width])
-    fresh["context.mix.weight"].zero_()
-    fresh["context.mix.bias"].zero_()
-    return fresh
 
 
 def from_scratch(recipe: Recipe, material: Material) -> NetworkTask:
