@@ -16,10 +16,14 @@ from fangyan.text.normalise import tokenise
 RESAMPLES = 10_000
 MODE_NAMES = {"single": "one at a time", "batch": "batch"}
 EQUAL_WORK = (
-    "Random weights. Every side gets the same audio, with silence already cut, and is steered to four "
-    "characters a second; CTC posteriors are mostly blank, with one character in six uncertain. "
-    "fangyan still runs its speech detection."
+    "Random weights. Every side gets the same audio, with silence already cut, "
+    "and fangyan still runs its speech detection."
 )
+STEERED = {
+    "decoder": "Every side is steered to four characters a second.",
+    "ctc": "Every side is steered to four characters a second; CTC posteriors are mostly blank, "
+    "with one character in six uncertain.",
+}
 MEMORY = (
     "Memory is the peak resident size with warm caches, while loading and in each mode. "
     "Loading includes imports. A side without times ran only the longest clip."
@@ -35,7 +39,7 @@ def render(title: str, threads: int, lineup: Lineup, clips: list[Clip], measurem
     parts = [
         f"{title}: {len(clips)} clips, {seconds:.1f} s of audio; {threads} threads, "
         f"{os.cpu_count()} cores of {processor}.",
-        EQUAL_WORK if lineup.random_weights else "Published weights, uncut clips.",
+        conditions(lineup),
         _table(_cost_rows(measurements, timed)),
         MEMORY,
         "\n".join(_ratios(lineup, timed)),
@@ -43,6 +47,13 @@ def render(title: str, threads: int, lineup: Lineup, clips: list[Clip], measurem
     if not lineup.random_weights:
         parts.append(_table(_accuracy_rows(clips, timed)))
     return "\n\n".join(part for part in parts if part)
+
+
+def conditions(lineup: Lineup) -> str:
+    if not lineup.random_weights:
+        return "Published weights, uncut clips."
+    steering = lineup.sides["fangyan"].options.get("steer")
+    return f"{EQUAL_WORK} {STEERED[steering]}" if steering else EQUAL_WORK
 
 
 def _table(rows: Iterator[list[str]]) -> str:
