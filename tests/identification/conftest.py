@@ -1,7 +1,9 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
+import torch
 
 import fangyan
 from benchmarks.wav import write_wav
@@ -56,3 +58,17 @@ def calls(monkeypatch):
         return seen
 
     return watch
+
+
+@pytest.fixture
+def random_tabpfn(monkeypatch, tmp_path):
+    """The package finds random weights in its own format, and downloads nothing."""
+    pytest.importorskip("tabpfn")
+    from tabpfn import model_loading
+    from tabpfn.architectures import tabpfn_v2
+
+    config = tabpfn_v2.TabPFNV2Config(max_num_classes=10, num_buckets=0, nlayers=1)
+    checkpoint = {"state_dict": tabpfn_v2.get_architecture(config).state_dict(), "config": asdict(config)}
+    torch.save(checkpoint, tmp_path / model_loading.ModelSource.get_classifier_v2().default_filename)
+    monkeypatch.setattr(model_loading.settings.tabpfn, "model_cache_dir", tmp_path)
+    monkeypatch.setattr(model_loading, "download_model", None)

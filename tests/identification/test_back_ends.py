@@ -1,6 +1,6 @@
 """The back ends and their parts, on features that are drawn and not heard."""
 
-from dataclasses import asdict
+import os
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +15,7 @@ from fangyan.identification.back_ends.neural import Branch, Head
 from fangyan.identification.back_ends.objectives import Batch, Objective
 from fangyan.identification.examples import Kind
 from fangyan.identification.folds import assign_folds
-from fangyan.identification.material import Material
+from fangyan.identification.material import Material, open_table
 from fangyan.identification.settings import NeuralSettings, Settings
 from fangyan.identification.stored import Source
 from fangyan.identification.views import draw_view, through_codec
@@ -57,6 +57,21 @@ def test_the_usual_layers_yield_only_to_clearly_better_ones(strengths, layers):
     assert (probabilities.argmax(-1) == truth).all()
 
 
+def test_a_tie_for_the_best_keeps_the_usual_layer():
+    chosen, probabilities, truth = fit_and_try(linear_training, Linear, *drawn([0, 0, 0, 3, 0.8, 0]), 64)
+    assert {4, 5} <= set(chosen) and (probabilities.argmax(-1) == truth).all()
+
+
+def test_a_killed_run_would_leave_no_table_behind(monkeypatch, tmp_path):
+    monkeypatch.setenv("FANGYAN_CACHE", str(tmp_path))
+    material, _ = drawn([1.0] * 6, clips=2)
+    with open_table(material) as table:
+        for layer in (2, 6, 2):
+            expected = torch.stack([each.read()[0][layer - 1] for each in material.cached])
+            assert table.read(0, layer).equal(expected.float())
+        assert os.name == "nt" or not any(tmp_path.iterdir())
+
+
 def test_probabilities_are_calibrated():
     _, probabilities, truth = fit_and_try(
         linear_training, Linear, *drawn([0, 0, 0, 0, 0.5, 0], clips=60), 2000
@@ -88,17 +103,8 @@ def test_sixteen_labels_through_an_estimator_that_takes_ten(monkeypatch):
     assert (probabilities.argmax(-1) == truth).all()
 
 
-def test_the_tabpfn_package_takes_sixteen_labels(monkeypatch, tmp_path):
+def test_the_tabpfn_package_takes_sixteen_labels(random_tabpfn):
     """With random weights in its own format, so this shows that the calls are right and no more."""
-    pytest.importorskip("tabpfn")
-    from tabpfn import model_loading
-    from tabpfn.architectures import tabpfn_v2
-
-    config = tabpfn_v2.TabPFNV2Config(max_num_classes=10, num_buckets=0, nlayers=1)
-    checkpoint = {"state_dict": tabpfn_v2.get_architecture(config).state_dict(), "config": asdict(config)}
-    torch.save(checkpoint, tmp_path / model_loading.ModelSource.get_classifier_v2().default_filename)
-    monkeypatch.setattr(model_loading.settings.tabpfn, "model_cache_dir", tmp_path)
-    monkeypatch.setattr(model_loading, "download_model", None)
     scores = tabpfn.ManyClasses(torch.randn(48, 6), torch.arange(48) % 16).scores(torch.randn(3, 6))
     assert scores.shape == (3, 16) and scores.isfinite().all()
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,16 @@ def test_the_folder_is_versioned_and_holds_no_pickle(trained):
     assert sorted(path.name for path in trained.iterdir()) == ["identifier.json", "identifier.safetensors"]
     description = json.loads((trained / "identifier.json").read_text())
     assert (description["format"], description["labels"]) == (1, ["early", "late"])
+
+
+def test_an_identifier_stored_in_format_1_gives_what_it_gave(phrases):
+    """If this fails, users' identifiers have changed their answers too."""
+    folder = Path(__file__).parent / "format-1"
+    encoder = folder.parents[1] / "training" / "format-1"
+    identifier = fangyan.load_identifier(folder, models=[encoder], device="cpu", precision="float32")
+    for label, expected in json.loads((folder / "results.json").read_bytes()).items():
+        result = identifier.identify(phrases[label], 16_000)
+        assert result.dialect == label and result.dialect_probabilities == pytest.approx(expected, abs=1e-3)
 
 
 def test_no_needless_layer_runs(trained, phrases, calls):

@@ -59,7 +59,7 @@ def test_dolphin_gives_the_label_of_its_transcript_in_one_decoder_pass(tiny, exa
 
 def test_qwen_names_the_dialect(tiny, example):
     result = fangyan.load(tiny("qwen"), precision="float32").identify(example)
-    assert result.dialect in ("mandarin", "cantonese") and result.text == ""
+    assert result.dialect_probabilities.keys() == {"chinese", "cantonese"} and result.text == ""
 
 
 def test_silence_has_no_dialect_and_a_bad_file_spares_the_rest(cli, tiny, example, tmp_path):

@@ -1,17 +1,22 @@
 """`fangyan train-identifier`."""
 
 import json
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from safetensors.torch import load_file
 
 import fangyan
 from benchmarks.wav import write_wav
 from fangyan.identification import training
+from fangyan.identification.back_ends import neural_training
 from fangyan.identification.settings import NeuralSettings, Settings
 from fangyan.models.checkpoint import open_checkpoint
+from tests.oracles import firered
 
 RECIPES = Path(__file__).parents[2] / "recipes" / "identifiers"
 
@@ -27,6 +32,26 @@ def train(cli, corpus, tiny, tmp_path):
         return cli("train-identifier", tmp_path / "rows.jsonl", *common, *options)
 
     return run
+
+
+@pytest.fixture
+def folders(corpus, tmp_path):
+    """The corpus as a folder for each dialect, with the same file names in both."""
+    for label, dialect in {"early": "四川话", "late": "wuyu"}.items():
+        (folder := tmp_path / "set" / dialect).mkdir(parents=True)
+        for take in range(3):
+            shutil.copy(corpus.with_name(f"{label}{take}.wav"), folder / f"{take}.wav")
+    return tmp_path / "set"
+
+
+@pytest.mark.parametrize("named", [["."], ["四川话", "wuyu"]])
+def test_folders_give_their_names_as_labels(folders, tiny, tmp_path, named):
+    sets = [folders / name for name in named]
+    fangyan.train_identifier(sets, tiny("dolphin"), tmp_path, Settings(views=0))
+    record = json.loads((tmp_path / "identifier.json").read_bytes())["record"]
+    assert record["clips"] == {"sichuan": 3, "wuyu": 3}
+    with pytest.raises(fangyan.DataError, match="repeats the clip"):
+        fangyan.train_identifier([*sets, sets[-1]], tiny("dolphin"), tmp_path / "twice")
 
 
 def test_the_report_and_a_second_run_from_the_cache(train, monkeypatch):
@@ -108,6 +133,48 @@ def test_recipes_set_options_that_the_command_line_overrides(cli, monkeypatch, n
     monkeypatch.setattr(training, "train_identifier", stop)
     done = cli("train-identifier", "set", "--recipe", RECIPES / f"{name}.yaml", "-o", "out", "--views", 3)
     assert f"{models} {back_end} 3" in done.err
+
+
+@pytest.mark.parametrize(
+    ("text", "models", "layers"),
+    [
+        ("model: whisper-tiny\nlayers: [2, 4]\nviews: null", ["whisper-tiny"], [[2, 4]]),
+        ("model: [near, ~/far]\nlayers: [[1, 3], 2-3]", ["{0}/near", "{0}/home/far"], [[1, 3], [2, 3]]),
+    ],
+)
+def test_a_recipe_may_list_layers_and_name_folders(cli, monkeypatch, tmp_path, text, models, layers):
+    def stop(manifests, chosen, output, settings, **_):
+        raise fangyan.DataError(f"{chosen} {settings.layers} {settings.views}")
+
+    monkeypatch.setattr(training, "train_identifier", stop)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "near").mkdir()
+    (tmp_path / "recipe.yaml").write_text(text)
+    done = cli("train-identifier", "set", "--recipe", tmp_path / "recipe.yaml", "-o", "out")
+    assert f"{[each.format(tmp_path) for each in models]} {layers} None" in done.err
+
+
+@pytest.mark.parametrize("recipe", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_the_commands_of_each_recipe_run_on_tiny_models(cli, tiny, folders, monkeypatch, request, recipe):
+    values = yaml.safe_load(recipe.read_bytes())
+    names = values["model"] if isinstance(values["model"], list) else [values["model"]]
+    small = [f"--model={tiny('firered_lid' if name == 'firered-lid' else 'dolphin')}" for name in names]
+    if values["back_end"] == "neural":
+        assert max(map(int, values["layers"].split(","))) <= firered.SIZES["full"].layers
+        monkeypatch.setattr(neural_training, "_LEAST_STEPS_PER_EPOCH", 1)
+        small += ["--layers=1,2", "--unfreeze=1", "--epochs=1"]
+    else:
+        request.getfixturevalue("random_tabpfn")
+    monkeypatch.chdir(folders.parent)
+    places = {"REFERENCE_SET": folders, "EVALUATION_SET": folders / "wuyu" / "0.wav"}
+    places[f"recipes/identifiers/{recipe.name}"] = recipe
+    lines = re.findall("#   fangyan (.*)", recipe.read_text("utf-8"))
+    train, identify = ([places.get(word, word) for word in line.split()] for line in lines)
+    for command in (train + small, identify):
+        assert (done := cli(*command, "--precision=float32")).status == 0, done.err
+    description = json.loads(Path(recipe.stem, "identifier.json").read_bytes())
+    assert (description["back_end"], len(description["encoders"])) == (values["back_end"], len(names))
+    assert json.loads(Path("submission", "lid.jsonl").read_bytes())["dialect"] in ("sichuan", "wuyu")
 
 
 def test_real_speech_of_an_unheard_origin(shared, tmp_path):

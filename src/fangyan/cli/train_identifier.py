@@ -1,5 +1,6 @@
 """`fangyan train-identifier`."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from fangyan.cli.options import (
 )
 from fangyan.errors import UsageError, suggest
 from fangyan.identification.settings import BackEnd, NeuralSettings, Settings
+from fangyan.models.catalogue import CATALOGUE
 
 _DEFAULT = NeuralSettings()
 _RECIPE_KEYS = ("model", "back_end", "layers", "group_by", "folds", "views", *vars(_DEFAULT))
@@ -41,13 +43,23 @@ def _apply_recipe(context: typer.Context, path: Path | None) -> None:
     for written, value in read_recipe_text(path).items():
         if (key := str(written).lower().replace("-", "_")) not in _RECIPE_KEYS:
             raise UsageError(f"{path}: unknown key {written}. {suggest(key, _RECIPE_KEYS)}")
-        texts = [str(each) for each in (value if isinstance(value, list) else [value])]
         if key == "model":
-            texts = [
-                str(path.parent / each) if each.startswith(".") or "/" in each else each for each in texts
-            ]
-        defaults[key] = texts if key in ("model", "layers") else str(value)
+            defaults[key] = [_beside(path, str(each)) for each in _listed(value)]
+        elif key == "layers":
+            defaults[key] = [",".join(map(str, _listed(each))) for each in _listed(value)]
+        elif value is not None:
+            defaults[key] = str(value)
     context.default_map = defaults
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _beside(recipe: Path, model: str) -> str:
+    """A model's folder is relative to the recipe that names it."""
+    folder = recipe.parent / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
+    return str(folder) if model not in CATALOGUE and (folder.exists() or "/" in model) else model
 
 
 def train_identifier(
@@ -84,6 +96,8 @@ def train_identifier(
     quiet: QuietOption = False,
 ) -> None:
     """Train a dialect classifier on your own labelled clips, over the inner layers of speech encoders."""
+    if layers and len(model) == 1:
+        layers = [",".join(layers)]
     neural = NeuralSettings(epochs, rate, unfreeze, hard_negatives, family_loss, character_loss, unit_loss)
     settings = Settings(back_end, [_layers(text) for text in layers or ()], group_by, folds, views, neural)
 

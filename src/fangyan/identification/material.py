@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 import torch
@@ -84,27 +84,28 @@ class Fitted:
 class Table:
     """Pooled features in a file for each layer, so that only one layer is in memory at a time."""
 
-    def __init__(self, material: Material, folder: Path) -> None:
-        self.material, self._folder = material, folder
-        for encoder, extractor in enumerate(material.extractors):
-            with ExitStack() as stack:
-                paths = [self._path(encoder, layer) for layer in extractor.source.layers]
-                files = [stack.enter_context(path.open("wb")) for path in paths]
-                for each in material.cached:
-                    layers = torch.stack(each.read(encoder, range(len(each.kinds))), dim=1)
-                    for file, rows in zip(files, layers.numpy(), strict=True):
-                        file.write(rows.data)
+    def __init__(self, material: Material, files: Sequence[Mapping[int, IO[bytes]]]) -> None:
+        """`files` holds, for each encoder, an empty file for each of its layers."""
+        self.material, self._files = material, files
+        for encoder, by_layer in enumerate(files):
+            for each in material.cached:
+                layers = torch.stack(each.read(encoder, range(len(each.kinds))), dim=1)
+                for file, rows in zip(by_layer.values(), layers.numpy(), strict=True):
+                    file.write(rows.data)
 
     def read(self, encoder: int, layer: int) -> Tensor:
-        values = torch.from_numpy(np.fromfile(self._path(encoder, layer), np.float16))
-        return values.view(len(self.material.clip), -1).float()
-
-    def _path(self, encoder: int, layer: int) -> Path:
-        return self._folder / f"{encoder}-{layer}"
+        file = self._files[encoder][layer]
+        file.seek(0)
+        return torch.from_numpy(np.fromfile(file, np.float16)).view(len(self.material.clip), -1).float()
 
 
 @contextmanager
 def open_table(material: Material) -> Iterator[Table]:
-    # Not in the system's temporary folder, which is often held in memory.
-    with TemporaryDirectory(prefix="table-", dir=cache_folder()) as folder:
-        yield Table(material, Path(folder))
+    """Its files have no names, so a killed run leaves nothing behind."""
+    folder = cache_folder()  # The system's temporary folder is often held in memory.
+    with ExitStack() as stack:
+        files = [
+            {layer: stack.enter_context(TemporaryFile(dir=folder)) for layer in extractor.source.layers}
+            for extractor in material.extractors
+        ]
+        yield Table(material, files)

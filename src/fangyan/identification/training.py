@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from fangyan.corpus.clip import Clip
-from fangyan.corpus.inputs import collect_clips
+from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import AudioError, DataError, UsageError
 from fangyan.files import check_output
 from fangyan.identification.back_ends import linear_training, neural_training, tabpfn
@@ -72,7 +72,7 @@ def train_identifier(
     models = [models] if isinstance(models, str | Path) else models
     placement = set_up(device, precision, hub, threads)
     _check_request(models, output, settings, sources, overwrite)
-    listed = collect_clips(sources, encoding=encoding)
+    listed = _read_sets(sources, encoding)
     clips = [clip for clip in listed if clip.dialect]
     _check_labels(clips, "labelled")
     group_values(clips, settings.group_by)
@@ -164,6 +164,19 @@ def gather(
         unreadable,
         silent,
     )
+
+
+def _read_sets(sources: Sequence[Path], encoding: str) -> list[Clip]:
+    """Sets may number their clips alike, so a key that is taken gets its set's path in front."""
+    clips: dict[str, Clip] = {}
+    for source in sources:
+        for clip in read_manifest(source, encoding=encoding):
+            if (other := clips.get(clip.key)) is not None:
+                clip = replace(clip, key=f"{source}/{clip.key}")
+                if clip.key in clips or (other.audio, other.start) == (clip.audio, clip.start):
+                    raise DataError(f"{source} repeats the clip '{other.key}' of an earlier set.")
+            clips[clip.key] = clip
+    return list(clips.values())
 
 
 def _load(folder: Path, placement: Placement) -> Encoder:

@@ -111,8 +111,19 @@ def _clearly_best(
             for each in sum((scores[number] for number in span[1:]), scores[span[0]])
         ]
     )
-    gains = parts - parts[0]
-    errors = (gains - gains.sum(1, keepdim=True) * group.bincount(weights)).norm(dim=1)
-    clear = gains.sum(1) > (_STANDARD_ERRORS * errors).clamp_min(_LEAST_GAIN)
-    best = int((gains.sum(1) * clear).argmax()) if clear.any() else 0
-    return Choice(*list(product(spans, _REGULARISERS))[best])
+    shares = group.bincount(weights)
+
+    def gains_over(rival: int) -> tuple[Tensor, Tensor]:
+        """Each candidate's gain, and its standard error, paired over groups."""
+        gains = parts - parts[rival]
+        return gains.sum(1), (gains - gains.sum(1, keepdim=True) * shares).norm(dim=1)
+
+    candidates = [Choice(*each) for each in product(spans, _REGULARISERS)]
+    gains, errors = gains_over(0)
+    clear = gains > (_STANDARD_ERRORS * errors).clamp_min(_LEAST_GAIN)
+    if not clear.any():
+        return candidates[0]
+    # The top score is partly luck. Of those that tie with it, keep the most of the usual layers.
+    behind, errors = gains_over(int((gains * clear).argmax()))
+    tied = (clear & (behind >= -errors)).nonzero()[:, 0].tolist()
+    return candidates[max(tied, key=lambda at: (len({*candidates[at].layers} & {*spans[0]}), gains[at]))]

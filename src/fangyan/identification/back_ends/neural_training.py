@@ -106,7 +106,7 @@ def _train(
     source = _Unfrozen(material, settings.unfreeze) if settings.unfreeze else _Frozen(material)
 
     rates = [settings.rate, settings.rate * _ENCODER_RATE]
-    groups = [list(objective.parameters()), list(source.tuned.values())]
+    groups: list[list[Tensor]] = [[*objective.parameters()], [*source.tuned.values()]]
     optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0.05)
     total = settings.epochs * max(_LEAST_STEPS_PER_EPOCH, math.ceil(len(rows) / _BATCH))
     for step in track(range(total), title):
