@@ -14,7 +14,7 @@ from fangyan.corpus.manifest import read_manifest
 from fangyan.training.recipe_file import parse_changes, read_recipe
 from fangyan.training.run import train
 
-SHARE, STEPS = 0.03, 1500
+SHARE, STEPS = 0.03, 800
 TEMPERATURES = {"natural": 1.0, "temperature": 0.5}
 
 
