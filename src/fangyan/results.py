@@ -1,7 +1,8 @@
 """What recognition returns. Times are seconds from the start of the file; None means "cannot tell"."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 
@@ -45,3 +46,8 @@ class Transcript:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def to_json(self) -> str:
+        """The row of `to_dict`, a segment at a time: all the words of a long recording take much memory."""
+        row = {field.name: getattr(self, field.name) for field in fields(self)}
+        return json.dumps(row, ensure_ascii=False, default=asdict)

@@ -48,7 +48,8 @@ def test_every_shipped_recipe_runs_on_a_tiny_model_of_its_family(path, tiny, cha
     record = toy.record(folder)
     assert (record["steps"], record["skipped_updates"], record["skipped_clips"]) == (3, 0, {})
     dialects = fangyan.load(folder, device="cpu", precision="float32").dialects
-    assert ("kejia" in dialects) == (family not in ("firered", "whisper"))
+    frozen = shipped.hotwords is not None and shipped.hotwords.method == "encoder"
+    assert ("kejia" in dialects) == (family not in ("firered", "whisper") and not frozen)
 
 
 def test_the_commands_at_the_top_of_a_recipe_train_it(cli, tiny, tmp_path, monkeypatch):

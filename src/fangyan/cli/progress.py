@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import TextIOWrapper
 from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from fangyan.corpus.clip import Clip
-from fangyan.output.sink import ENCODING_ERRORS, Sink, StreamSink
+from fangyan.output.sink import Sink, StreamSink, write_utf8
 from fangyan.results import Segment
 
 
@@ -67,8 +66,7 @@ class ProgressBar:
 
     def sharing(self, stdout: TextIO) -> Sink:
         """Standard output in UTF-8, kept clear of the bar."""
-        if isinstance(stdout, TextIOWrapper):
-            stdout.reconfigure(encoding="utf-8", errors=ENCODING_ERRORS)
+        write_utf8(stdout)
         sink = StreamSink(stdout)
         return _LinesAboveBar(sink, self) if self._shown and stdout.isatty() else sink
 

@@ -82,7 +82,7 @@ class Journal:
         return Transcript(**row | {"segments": tuple(segments)})
 
     def keep(self, mark: str, job: str, audio_digest: str, transcript: Transcript) -> None:
-        packed = zlib.compress(json.dumps(transcript.to_dict()).encode(), 1)
+        packed = zlib.compress(transcript.to_json().encode(errors=ENCODING_ERRORS), 1)
         self._run("REPLACE INTO results VALUES (?, ?, ?, ?)", mark, job, audio_digest, packed)
 
     def assign(self, mark: str, job: str | None) -> None:

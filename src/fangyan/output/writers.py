@@ -85,7 +85,7 @@ class KeyedTextWriter(Writer):
 
 class JsonlWriter(Writer):
     def finish_clip(self, transcript: Transcript) -> None:
-        self._sink.write(json_line(transcript.to_dict()))
+        self._sink.write(transcript.to_json() + "\n")
 
 
 class ChallengeWriter(Writer):

@@ -74,9 +74,10 @@ class Pipeline(ABC):
 
     def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
         for number, steps in enumerate(self._model.placement.feed(self._windows(jobs))):
-            if number:
+            events = list(self.settle(steps, options))
+            if number:  # A short job would only fault the same pages in again.
                 release_gaps()
-            yield from self.settle(steps, options)
+            yield from events
 
     def settle(self, steps: Sequence[Step], options: Options) -> Iterator[Event]:
         """Decode one lot. Steps of different clips may alternate, if each clip's stay in order."""

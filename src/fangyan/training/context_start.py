@@ -1,8 +1,8 @@
 """First weights for a new hotword module.
 
 From random ones, a module learns next to nothing in thousands of steps: it must find a frame's phrase and
-what to add for it at once. These already do both, roughly. A phrase's vector is the sum of its tokens' rows in
-the CTC head; a frame attends to the vector that it resembles, and adding that vector raises those tokens.
+what to add for it at once. These already do both, roughly. A phrase's vector is the sum of its tokens' rows
+in the CTC head; a frame attends to the vector that it resembles, and adding that raises those tokens.
 """
 
 import torch
