@@ -8,7 +8,7 @@ import pytest
 
 import fangyan
 from fangyan.corpus.clip import Clip
-from fangyan.recognition import recognizer as pipeline
+from fangyan.recognition import pipeline
 from fangyan.text.normalise import normalise
 from tests.media import silence, write_media
 

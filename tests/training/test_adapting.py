@@ -78,7 +78,7 @@ def test_replay_keeps_the_old_dialects_and_validation_shows_each(trained, fluent
     settings = {
         "model": fluent,
         "data": {"validation": [dev, tones.dev]},
-        "steps": 50,
+        "steps": 150,
         "batch": {"clips": 8},
         "optimizer": {"rate": 1e-2},
         "loss": {"dialect": 3},
