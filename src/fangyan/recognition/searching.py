@@ -18,6 +18,7 @@ from fangyan.search.hypothesis import Hypothesis
 from fangyan.search.rescore import rescore
 
 _CTC_BEAM = 10
+_CTC_SHARE = 0.5  # In rescoring with hotwords, where the decoder alone holds rare names too unlikely.
 _LEAST_HOTWORD_BEAM = 4  # A phrase can give its bonus back only if its rivals are still there.
 
 
@@ -51,7 +52,8 @@ class Batch:
             if graph:  # Every candidate may hold a phrase, and the decoder must be able to refuse it.
                 plain = ctc_greedy(log_probs)
                 candidates.append(replace(plain, bonus=graph.read(plain.tokens).earned))
-        return rescore(self.decoder, self.cache, self.prefixes, found, self.rules.end)
+        shares = [_CTC_SHARE if graph else 0 for graph in self.graphs]
+        return rescore(self.decoder, self.cache, self.prefixes, found, self.rules.end, shares)
 
     def alone(self, index: int) -> DecoderCache:
         """An empty cache for one of the clips."""

@@ -17,13 +17,20 @@ def rescore(
     prefixes: Sequence[Sequence[int]],
     candidates: Sequence[Sequence[Hypothesis]],
     end: int,
+    ctc_shares: Sequence[float] = (),
 ) -> list[Hypothesis]:
-    """For each clip, the candidate whose tokens and ending the decoder finds likeliest."""
+    """For each clip, the candidate whose tokens and ending the decoder finds likeliest, bonus included.
+
+    `ctc_shares` gives each clip's CTC scores a say in that. A winner's score is the decoder's alone.
+    """
     texts = [[(*each.tokens, end) for each in hypotheses] for hypotheses in candidates]
     winners = []
-    for hypotheses, scores in zip(candidates, token_scores(decoder, cache, prefixes, texts), strict=True):
-        scored = (replace(each, score=float(s.sum())) for each, s in zip(hypotheses, scores, strict=True))
-        winners.append(max(scored, key=lambda hypothesis: hypothesis.total))
+    all_scores, shares = token_scores(decoder, cache, prefixes, texts), ctc_shares or [0] * len(texts)
+    for hypotheses, scores, share in zip(candidates, all_scores, shares, strict=True):
+        pairs = [(each, float(s.sum())) for each, s in zip(hypotheses, scores, strict=True)]
+        ranks = [share * each.score + (1 - share) * score + each.bonus for each, score in pairs]
+        winner, score = pairs[ranks.index(max(ranks))]
+        winners.append(replace(winner, score=score))
     return winners
 
 
