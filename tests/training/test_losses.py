@@ -117,10 +117,13 @@ def test_gradient_checkpointing_changes_no_gradient(tiny, speech, family):
     torch.testing.assert_close(gradients(True), gradients(False))
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
-def test_the_quick_convolution_has_the_stock_gradients(precision, tolerance):
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+def test_the_quick_convolution_has_the_stock_gradients(precision):
     torch.manual_seed(0)
-    layer, x, seed = DepthwiseConv(6, 5), torch.randn(3, 11, 6, requires_grad=True), torch.randn(3, 7, 6)
+    # Sums of small whole numbers are exact in either precision, whatever their order.
+    x, seed, weight = (torch.randint(-3, 4, shape).float() for shape in [(3, 11, 6), (3, 7, 6), (6, 1, 5)])
+    layer = DepthwiseConv(6, 5)
+    layer.weight.data, x.requires_grad = weight, True
 
     def gradients():
         with torch.autocast("cpu", enabled=precision == torch.bfloat16):
@@ -129,4 +132,4 @@ def test_the_quick_convolution_has_the_stock_gradients(precision, tolerance):
 
     stock = gradients()
     quicken_convolutions(layer)
-    torch.testing.assert_close(gradients(), stock, atol=tolerance, rtol=0)
+    torch.testing.assert_close(gradients(), stock, atol=0, rtol=0)

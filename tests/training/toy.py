@@ -12,6 +12,7 @@ from fangyan.models.checkpoint import open_checkpoint
 
 CHARACTERS = "一二三四五六"
 HUMS = {"sichuan": 150, "kejia": 5500, "dongbei": 7000}  # Hertz. Published Dolphin has no token for kejia.
+MINE = [150, 5500]  # A further dialect's. With no hum, it would pass for whichever one is known by default.
 NETWORK = {"width": 32, "heads": 2, "layers": 1, "decoder_layers": 1, "stem_channels": 4, "kernel": 7}
 
 
@@ -20,7 +21,8 @@ def sound(text, dialect, rng):
     hertz = [600 + 600 * (CHARACTERS.index(each) if each in CHARACTERS else 6) for each in text]
     tones = [np.sin(2 * np.pi * each * times) * np.hanning(len(times)) for each in hertz]
     samples = np.pad(np.concatenate(tones), SAMPLE_RATE // 10)
-    hum = np.sin(2 * np.pi * HUMS.get(dialect, 0) * np.arange(len(samples)) / SAMPLE_RATE)
+    hums = MINE if dialect == "mine" else [HUMS.get(dialect, 0)]
+    hum = sum(np.sin(2 * np.pi * each * np.arange(len(samples)) / SAMPLE_RATE) for each in hums)
     return (0.4 * samples + 0.1 * hum + rng.normal(0, 0.003, len(samples))).astype(np.float32)
 
 
