@@ -70,12 +70,18 @@ class Track:
         self._failure: str | None = None
 
     def _open(self) -> None:
+        # FFmpeg gets an open file and no protocols, so neither a name nor a playlist leads elsewhere.
+        options = {"protocol_whitelist": "none"}
         if self._file.seekable():
             self._file.seek(0)
+            head = self._file.read(24)
+            self._file.seek(0)
+            # Looking for surround sound posing as PCM takes most of the opening time. It is never mono.
+            if head[8:16] == b"WAVEfmt " and head[20:] == b"\1\0\1\0":
+                options["max_probe_packets"] = "1"
         try:
-            # FFmpeg gets an open file and no protocols, so neither a name nor a playlist leads elsewhere.
             self.container: InputContainer = av.open(
-                self._file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore"
+                self._file, "r", container_options=options, metadata_errors="ignore"
             )
         except (av.FFmpegError, OSError) as error:
             cause = "truncated" if self._cut_short else "corrupt, or is not audio or video"

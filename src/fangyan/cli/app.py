@@ -1,5 +1,7 @@
 """The `fangyan` command: its subcommands, and how failures become exit statuses."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -33,6 +35,9 @@ def _describe() -> None:
 
 
 def main() -> None:
+    # torch brings objects by the hundred thousand. Searching them for cycles slows both start and exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="fangyan")
     except (FangyanError, OSError) as error:

@@ -97,7 +97,10 @@ def stream(
         if input.is_file() or not input.exists():  # Opening a pipe would use it up.
             with open_track(input):
                 pass
-        rate, pieces = SAMPLE_RATE, takewhile(lambda _: not stop.is_set(), file_pieces(input, realtime))
+        rate, pieces = (
+            SAMPLE_RATE,
+            takewhile(lambda _: not stop.is_set(), file_pieces(input, realtime, format == "jsonl")),
+        )
     else:
         microphone = Microphone(rate)
         rate, pieces = microphone.rate, gathered(microphone, stop)

@@ -21,9 +21,11 @@ _MOST_BYTES = 64 * _READ_BYTES  # In one gathered piece.
 _MOST_PIECES = 60 * _PIECES_A_SECOND  # Read ahead: a minute from a microphone, or 6 MB from a pipe.
 
 
-def file_pieces(path: Path, realtime: bool) -> Iterator[np.ndarray]:
-    size, began, seconds = SAMPLE_RATE // _PIECES_A_SECOND, time.monotonic(), 0.0
+def file_pieces(path: Path, realtime: bool, partials: bool = True) -> Iterator[np.ndarray]:
+    """Where no `partials` are wanted, large pieces give the same final results sooner."""
+    began, seconds = time.monotonic(), 0.0
     for block in read_blocks(path):
+        size = SAMPLE_RATE // _PIECES_A_SECOND if realtime or partials else block.shape[1]
         for piece in np.split(block[0], range(size, block.shape[1], size)):
             seconds += len(piece) / SAMPLE_RATE
             if realtime:
