@@ -58,9 +58,9 @@ def test_h3_a_stutter_still_matches_and_a_failed_match_gives_its_bonus_back():
     assert graph.read(tokens("甲乙乙")).held == 0
 
 
-def test_latin_phrases_ignore_case_and_spaces_but_start_with_a_word():
-    graph = graph_of({"openai": 5, "ai": 1}, Spellings([b" Open", b" AI", b" said"]))
-    assert [graph.read(each).earned for each in ([0, 1], [1], [2])] == [5, 1, 0]
+def test_latin_phrases_ignore_case_and_spaces_but_are_not_found_inside_a_word():
+    graph = graph_of({"openai": 5, "ai": 1}, Spellings([b" Open", b" AI", b" said", b" air", b" AI."]))
+    assert [graph.read(each).earned for each in ([0, 1], [1], [2], [3], [4])] == [5, 1, 0, 0, 1]
 
 
 @given(st.integers(0, 10_000), st.dictionaries(texts, st.integers(1, 5), min_size=1, max_size=3))

@@ -48,7 +48,8 @@ class Biaser:
     ) -> Bias:
         """An `attention` search gets the whole graph, since it may hear what the CTC head does not."""
         methods = methods or self.methods
-        phrases = [] if ctc is None else compiled.shortlist(ctc)
+        needs_shortlist = not attention or "encoder" in methods or "prompt" in methods
+        phrases = compiled.shortlist(ctc) if ctc is not None and needs_shortlist else []
         graph = None
         if "graph" in methods and (attention or phrases):
             graph = compiled.whole_graph if attention else compiled.graph(phrases)

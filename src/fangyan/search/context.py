@@ -4,6 +4,7 @@ It reads bytes, so that a match does not depend on where a model's tokens begin 
 matched so far. Failure links and arcs are worked out when first needed, so a long list compiles quickly.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _REMEMBERED = 1 << 16
+_TWO_LETTERS = re.compile(b"[a-z]{2}")
 
 
 def fold(spelling: bytes) -> bytes:
@@ -106,13 +108,14 @@ class ContextGraph:
 
     def _step(self, node: bytes, token: int) -> tuple[bytes, tuple[bytes, ...], float]:
         """The next node, the phrases that ended on the way, and the advance there."""
-        piece = self._spellings.pieces[token]
-        # A Latin phrase does not start among a token's letters: "ai" is not in "said".
+        piece = self._spellings.pieces[token].lower()
+        # A Latin phrase neither starts nor ends among a token's letters: "ai" is not in "said" or "air".
         ended, starts = [], True
-        for byte in piece.lower():
+        for index, byte in enumerate(piece):
             if byte != ord(" "):
                 node = self._fall_back(node + bytes([byte])) if node or starts or byte > 127 else b""
-                ended += self._ending(node)
+                if not _TWO_LETTERS.match(piece, index):
+                    ended += self._ending(node)
             starts = not ord("a") <= byte <= ord("z")
         return node, tuple(ended), self._advance(node)
 
