@@ -78,6 +78,8 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("kaldi -o kaldi/text --overwrite", "one of the inputs"),
         ("a.wav -o b.wav/out.txt", "not a folder"),
         ("a.wav -o .", "is a folder"),
+        ("a.wav -o out/", "is a folder"),
+        ("a.wav b.wav -o out/ --format jsonl", "-o out/results.jsonl"),
         ("a.wav b.wav --format srt", "-o DIR"),
         ("a.wav b.wav -o both.srt", "-o DIR"),
         ("a.wav --format challenge", "-o DIR"),
@@ -118,6 +120,11 @@ def test_several_recordings_get_a_subtitle_file_each(cli):
     assert {path.name for path in Path().rglob("*.vtt")} == {"_._a.vtt", "b.vtt", "B~2.vtt"}
     assert read("subs/b.vtt") == "WEBVTT\n\n00:00:00.000 --> 00:00:01.000\n要得\n\n"
     assert "--overwrite" in cli("transcribe", "b.wav", "--format", "vtt", "-o", "subs").err
+
+
+def test_a_trailing_slash_makes_a_folder_of_a_name_with_a_dot(cli):
+    assert cli("transcribe", "b.wav", "--format", "srt", "-o", "2027.01/").status == 0
+    assert "要得" in read("2027.01/b.srt")
 
 
 def test_a_submission_has_every_key_and_names_the_labels_out_of_reach(cli, fake):

@@ -7,6 +7,7 @@ from typer import Option
 from fangyan.cli.options import (
     ChannelsOption,
     DeviceOption,
+    DialectFormatOption,
     EncodingOption,
     EngineOption,
     HubOption,
@@ -18,7 +19,6 @@ from fangyan.cli.options import (
     QuietOption,
     ThreadsOption,
     WorkersOption,
-    choice,
 )
 from fangyan.cli.results import name_missing_labels, started, write_results
 from fangyan.dialects import CHALLENGE_LABELS
@@ -30,7 +30,7 @@ from fangyan.jobs.job import Job
 from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import resolve
-from fangyan.output.destination import Destination, DialectFormat, infer_format
+from fangyan.output.destination import Destination, infer_format
 from fangyan.recognition.options import Options
 
 _MODEL_HELP = (
@@ -46,7 +46,7 @@ def identify(
     views: Annotated[
         int, Option(min=0, max=MAX_VIEWS, help="With --identifier: also score this many changed views.")
     ] = 0,
-    format: Annotated[DialectFormat | None, choice("By default, as -o's extension says, or text.")] = None,
+    format: DialectFormatOption = None,
     output: OutputOption = None,
     overwrite: OverwriteOption = False,
     channels: ChannelsOption = "mix",
@@ -80,7 +80,7 @@ def identify(
         precision,
         hub,
         threads,
-        output,
+        destination.path,
         dialects_only=True,
         views=views,
     )

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from fangyan.jobs.engine import EngineName
 from fangyan.models.catalogue import Hub
+from fangyan.output.destination import DialectFormat, Format
 from fangyan.output.writers import one_line
 from fangyan.recognition.options import Channels, Device, HotwordMethod, Precision
 from fangyan.text.script import Script
@@ -49,9 +50,12 @@ HotwordMethodOption = Annotated[
 ]
 ScriptOption = Annotated[Script, choice("The characters to write.")]
 
+_FORMAT_CHOICE = choice("By default, as -o's extension says, or text.")
+FormatOption = Annotated[Format | None, _FORMAT_CHOICE]
+DialectFormatOption = Annotated[DialectFormat | None, _FORMAT_CHOICE]
 OutputOption = Annotated[
-    Path | None,
-    Option("--output", "-o", help="A file, or a folder for a format that writes several."),
+    str | None,
+    Option("--output", "-o", metavar="PATH", help="A file, or a folder for a format that writes several."),
 ]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]

@@ -12,6 +12,7 @@ from fangyan.cli.options import (
     DialectOption,
     EncodingOption,
     EngineOption,
+    FormatOption,
     HotwordMethodOption,
     HotwordsOption,
     HubOption,
@@ -40,7 +41,7 @@ from fangyan.jobs.job import Job
 from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import cached_folder, resolve
-from fangyan.output.destination import Destination, Format, infer_format
+from fangyan.output.destination import Destination, infer_format
 from fangyan.recognition.options import Options, Search
 
 
@@ -51,7 +52,7 @@ def transcribe(
     identifier: IdentifierOption = None,
     hotwords: HotwordsOption = None,
     hotword_method: HotwordMethodOption = None,
-    format: Annotated[Format | None, choice("By default, as -o's extension says, or text.")] = None,
+    format: FormatOption = None,
     output: OutputOption = None,
     overwrite: OverwriteOption = False,
     script: ScriptOption = "simplified",
@@ -96,7 +97,7 @@ def transcribe(
     destination = Destination(format, output, clips, read)
     if engine == "local":  # A cluster may have files that this machine lacks.
         _require_audio_before_download(model, clips)
-    task = Task((model,), tuple(identifier or ()), options, device, precision, hub, threads, output)
+    task = Task((model,), tuple(identifier or ()), options, device, precision, hub, threads, destination.path)
     with Job(destination, clips, inputs, overwrite) as job, started(engine, task, workers) as running:
         if format == "challenge":
             _warn_of_labels("+".join(map(str, identifier or [])) or running.name, running.dialects)

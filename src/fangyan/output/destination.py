@@ -34,8 +34,8 @@ _FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".json": "jsonl", ".s
 _CHALLENGE_TEXTS, _CHALLENGE_DIALECTS = SUBMISSION_FILES
 
 
-def infer_format(output: Path | None) -> Format:
-    return _FORMAT_OF_SUFFIX.get(output.suffix.lower(), "text") if output else "text"
+def infer_format(output: str | None) -> Format:
+    return _FORMAT_OF_SUFFIX.get(Path(output or "").suffix.lower(), "text")
 
 
 class Destination:
@@ -44,16 +44,18 @@ class Destination:
     def __init__(
         self,
         format: Format,
-        output: Path | None,
+        output: str | None,  # As typed, since a Path forgets the slash that marks a folder.
         clips: Sequence[Clip],
         inputs: Sequence[Path],
         dialects_only: bool = False,
     ) -> None:
-        output = None if output == Path("-") else output
         self.stdout = sys.stdout  # Taken now, since an engine may point the name elsewhere.
         self._dialects_only = dialects_only
         self.format = format
-        self._output = output
+        self.path = None if output is None or output == "-" else Path(output)
+        self._is_folder = bool(
+            output and self.path and (output.endswith(("/", os.sep)) or self.path.is_dir())
+        )
         self._clips = clips
         self._inputs = inputs
         self._subtitle_files: dict[str, Path] = {}
@@ -63,14 +65,17 @@ class Destination:
                 self._folder("--format challenge")
                 / (_CHALLENGE_DIALECTS if dialects_only else _CHALLENGE_TEXTS)
             )
-        elif format in ("srt", "vtt") and (len(clips) > 1 or _looks_like_folder(output)):
+        elif format in ("srt", "vtt") and (len(clips) > 1 or self._is_folder or _is_new_bare_name(self.path)):
             folder = self._folder(f"--format {format} with several recordings")
             stems = file_stems(clip.key for clip in clips)
             self._subtitle_files = {key: folder / f"{stem}.{format}" for key, stem in stems.items()}
             for path in self._subtitle_files.values():
                 self._add(path, group=folder / format)
-        elif output is not None:
-            self._add(output)
+        elif self._is_folder:
+            example = Path(output or "", "results.jsonl" if format == "jsonl" else "results.txt")
+            raise UsageError(f"{output} is a folder, but {format} goes in one file, such as -o {example}.")
+        elif self.path is not None:
+            self._add(self.path)
 
     def files(self, dialects: Collection[str]) -> dict[Path, Path]:
         """The files for a model that can give `dialects`, each with the path that stands for its group.
@@ -91,7 +96,7 @@ class Destination:
             if self._dialects_only:
                 return ChallengeDialectWriter(first)
             return ChallengeWriter(first, labels[0] if labels else None)
-        sink = stdout if self._output is None else open_file(self._output)
+        sink = stdout if self.path is None else open_file(self.path)
         if self.format == "jsonl":
             return DialectJsonlWriter(sink) if self._dialects_only else JsonlWriter(sink)
         if self.format == "text":
@@ -105,10 +110,9 @@ class Destination:
         return SubtitleWriter(sink, self.format)
 
     def _folder(self, reason: str) -> Path:
-        output = self._output
-        if output is None or (output.suffix.lower() in _FORMAT_OF_SUFFIX and not output.is_dir()):
+        if self.path is None or (self.path.suffix.lower() in _FORMAT_OF_SUFFIX and not self._is_folder):
             raise UsageError(f"{reason} writes a folder of files. Name the folder with -o DIR.")
-        return output
+        return self.path
 
     def _add(self, path: Path, group: Path | None = None) -> None:
         if path.exists():
@@ -136,5 +140,5 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _looks_like_folder(path: Path | None) -> bool:
-    return path is not None and (path.is_dir() or not (path.suffix or path.exists()))
+def _is_new_bare_name(path: Path | None) -> bool:
+    return path is not None and not (path.suffix or path.exists())
