@@ -80,9 +80,7 @@ class Track:
             if head[8:16] == b"WAVEfmt " and head[20:] == b"\1\0\1\0":
                 options["max_probe_packets"] = "1"
         try:
-            self.container: InputContainer = av.open(
-                self._file, "r", container_options=options, metadata_errors="ignore"
-            )
+            self.container: InputContainer = av.open(self._file, "r", container_options=options)
         except (av.FFmpegError, OSError) as error:
             cause = "truncated" if self._cut_short else "corrupt, or is not audio or video"
             raise AudioError(f"the file is {cause}") from error
