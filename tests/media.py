@@ -52,7 +52,7 @@ def write_media(
 
     The suffix picks the container and the default codec. `samples=None` writes no audio track.
     `gaps` maps a time in the samples to the seconds that the clock skips there: {0: 2} starts 2 s late.
-    `options` go to the muxer.
+    `options` go to the muxer. Below 32 kHz, PyAV's MP3 encoder understates its delay by 529 samples.
     """
     with av.open(f"file:{path}", "w", container_options=options or {}) as container:
         video = _add_video(container) if video_seconds else None

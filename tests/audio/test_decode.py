@@ -38,7 +38,7 @@ def joined(blocks):
         ("a.wav", 1, {"rate": 8000, "codec": "pcm_mulaw"}, 0.25),
         ("a.wav", 1, {"options": {"rf64": "always"}}, 1e-3),
         ("a.aiff", 1, {}, 1e-3),
-        ("a.mp3", 2, {"rate": 44100}, 0.2),
+        ("a.mp3", 2, {"rate": 44100, "codec_options": {"b": "64k"}}, 0.2),
         ("a.m4a", 1, {"rate": 48000}, 0.2),
         ("a.m4a", 8, {"codec": "alac", "layout": "7.1(wide)"}, 1e-3),
         ("a.ogg", 1, {"rate": 48000}, 0.3),
@@ -181,7 +181,7 @@ def test_late_audio_and_gaps_keep_the_clock_of_the_video(tmp_path, name):
         ("a.wav", {"options": {"rf64": "always"}}),
         ("a.aiff", {}),
         ("a.flac", {}),
-        ("a.mp3", {}),
+        ("a.mp3", {"rate": 48000}),
         ("a.m4a", {"options": {"movflags": "faststart"}}),
         ("a.ogg", {}),
         ("a.mkv", {}),
@@ -255,7 +255,7 @@ def test_rate_and_layout_may_change_in_mid_stream(tmp_path, suffix, order):
 
 
 def test_tags_in_a_legacy_encoding_do_no_harm(tmp_path):
-    path = write_media(tmp_path / "a.mp3", SPEECH)
+    path = write_media(tmp_path / "a.mp3", SPEECH, rate=48000, options={"id3v2_version": "0"})
     path.write_bytes(path.read_bytes() + b"TAG" + "方言".encode("gbk").ljust(125, b"\0"))
     assert error(read_samples(path), SPEECH) < 0.2
 

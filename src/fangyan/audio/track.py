@@ -63,7 +63,7 @@ class Track:
         self._file = file
         self._cut_short = file.seekable() and is_cut_short(file)
         self._open()
-        self.channels = self._stream.channels
+        self.channels = self._stream.cctx.channels
         self._origin = 0.0  # The timestamp of the recording's first moment.
         self._position = 0.0  # Seconds from the origin to the end of what has been decoded.
         self._undecodable = 0.0  # Seconds.
@@ -85,7 +85,7 @@ class Track:
             cause = "truncated" if self._cut_short else "corrupt, or is not audio or video"
             raise AudioError(f"the file is {cause}") from error
         stream = self.container.streams.best("audio")
-        if not isinstance(stream, av.AudioStream) or stream.codec_context is None or not stream.channels:
+        if not isinstance(stream, av.AudioStream) or stream.cctx is None or not stream.cctx.channels:
             self.container.close()
             if self.container.streams.audio:
                 raise AudioError("the audio is corrupt, or in an unknown encoding")
