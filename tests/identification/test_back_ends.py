@@ -112,7 +112,7 @@ def test_the_tabpfn_package_takes_sixteen_labels(random_tabpfn):
 def test_each_extra_loss_reaches_the_layer_weights_and_padding_changes_nothing():
     torch.manual_seed(0)
     stretches = [[torch.randn(2, time, WIDTH)] for time in (12, 7, 1)]
-    head = Head([Branch(torch.zeros(2, WIDTH), torch.ones(2, WIDTH))], 3).eval()
+    head = Head([Branch(torch.zeros(2, WIDTH), torch.ones(2, WIDTH), 48)], 3).eval()
     batch = Batch(stretches, torch.arange(3), torch.tensor([True, True, False]), [[1, 2], [2], []])
 
     def losses(**settings):

@@ -9,9 +9,23 @@ import pytest
 
 import fangyan
 from benchmarks.wav import write_wav
+from fangyan.identification.back_ends import tabpfn
+from fangyan.identification.places import written_place
 from fangyan.identification.settings import Settings
 from fangyan.nn.branchformer import BranchformerBlock
 from fangyan.nn.decoder import Decoder
+
+
+class NearestMean:
+    """In the place of TabPFN, whose weights are not part of an identifier."""
+
+    def fit(self, table, labels):
+        self.means = np.stack([table[labels == label].mean(0) for label in np.unique(labels)])
+        return self
+
+    def predict_proba(self, table):
+        nearness = 1 / (1 + np.linalg.norm(table[:, None] - self.means, axis=-1))
+        return nearness / nearness.sum(1, keepdims=True)
 
 
 def test_the_folder_is_versioned_and_holds_no_pickle(trained):
@@ -20,11 +34,12 @@ def test_the_folder_is_versioned_and_holds_no_pickle(trained):
     assert (description["format"], description["labels"]) == (1, ["early", "late"])
 
 
-def test_an_identifier_stored_in_format_1_gives_what_it_gave(phrases):
-    """If this fails, users' identifiers have changed their answers too."""
-    folder = Path(__file__).parent / "format-1"
-    encoder = folder.parents[1] / "training" / "format-1"
-    identifier = fangyan.load_identifier(folder, models=[encoder], device="cpu", precision="float32")
+@pytest.mark.parametrize("back_end", ["linear", "neural", "tabpfn"])
+def test_an_identifier_stored_in_format_1_gives_what_it_gave(phrases, monkeypatch, back_end):
+    """If this fails, users' identifiers have changed their answers too. The neural one has a tuned layer."""
+    monkeypatch.setattr(tabpfn, "new_estimator", lambda device: NearestMean())
+    folder = Path(__file__).parent / "format-1" / back_end
+    identifier = fangyan.load_identifier(folder, device="cpu", precision="float32")
     for label, expected in json.loads((folder / "results.json").read_bytes()).items():
         result = identifier.identify(phrases[label], 16_000)
         assert result.dialect == label and result.dialect_probabilities == pytest.approx(expected, abs=1e-3)
@@ -78,18 +93,46 @@ def test_scores_are_fused(trained, tiny, corpus, tmp_path):
     assert odds(trained, views=2) == odds(trained, views=2) != first
 
 
-def test_other_encoders_are_refused_and_a_moved_one_is_accepted(cli, trained, tiny, example, tmp_path):
+def test_other_encoders_are_refused(cli, trained, tiny, example):
     wrong = cli("identify", example, "--identifier", trained, "--model", tiny("dolphin", seed=1))
     assert wrong.status == 2 and "was trained on" in wrong.err
 
-    path = shutil.copytree(trained, tmp_path / "copy") / "identifier.json"
-    description = json.loads(path.read_text())
-    for place, message in [(tmp_path / "gone", "no longer there"), (tiny("dolphin", seed=1), "have changed")]:
-        description["encoders"][0]["model"] = str(place)
-        path.write_text(json.dumps(description))
-        done = cli("identify", example, "--identifier", path.parent)
-        assert done.status == 1 and message in done.err
-    assert cli("identify", example, "--identifier", path.parent, "--model", tiny("dolphin")).status == 0
+
+def test_an_identifier_moves_alone_or_with_its_model(cli, corpus, tiny, example, tmp_path, monkeypatch):
+    def identify(folder, *options):
+        return cli("identify", example, "--identifier", tmp_path / folder, "--precision=float32", *options)
+
+    model = shutil.copytree(tiny("dolphin"), tmp_path / "ours" / "runs" / "model")
+    fangyan.train_identifier(corpus, model, tmp_path / "ours" / "mine", Settings(layers=[[1]], views=0))
+    assert tmp_path.name not in (tmp_path / "ours" / "mine" / "identifier.json").read_text()
+    shutil.copytree(tmp_path / "ours" / "mine", tmp_path / "alone")
+    expected = identify("ours/mine").out
+    assert expected and identify("alone").out == expected
+
+    (tmp_path / "ours").rename(tmp_path / "theirs")
+    monkeypatch.setenv("FANGYAN_CACHE", str(tmp_path / "another machine"))
+    assert (lost := identify("alone")).status == 1 and "--model" in lost.err
+    model = tmp_path / "theirs" / "runs" / "model"
+    assert identify("alone", "--model", model).out == identify("alone").out == expected
+    monkeypatch.setenv("FANGYAN_CACHE", str(tmp_path / "a third"))
+    assert identify("theirs/mine").out == expected
+
+    shutil.copytree(tiny("dolphin", seed=1), model, dirs_exist_ok=True)
+    assert (changed := identify("theirs/mine")).status == 1 and "have changed" in changed.err
+
+
+@pytest.mark.parametrize(
+    ("model", "identifier", "written"),
+    [
+        ("home/li/work/runs/kejia", "home/li/work/mine", "../runs/kejia"),
+        ("home/li/clients/acme/kejia", "home/li/mine", "../kejia"),
+        ("home/li/kejia", "home/wang/mine", "../kejia"),
+        ("mine/whisper-small", "mine", "./whisper-small"),
+    ],
+)
+def test_only_a_short_way_to_the_model_is_written(tmp_path, monkeypatch, model, identifier, written):
+    monkeypatch.setenv("HOME", str(tmp_path / "home" / "li"))
+    assert written_place(str(tmp_path / model), tmp_path / identifier) == written
 
 
 @pytest.mark.parametrize(

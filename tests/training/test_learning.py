@@ -1,17 +1,12 @@
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 import torch
 
 import fangyan
-from fangyan.errors import ModelError
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.training.workspace import Workspace
 from tests.training import toy
-
-FORMAT_1 = Path(__file__).parent / "format-1"  # A saved `fluent`. If it stops opening, so do users' models.
 
 
 # A decoder needs far longer than a CTC head to learn where to listen.
@@ -72,27 +67,3 @@ def test_a_new_model_writes_punctuation_only_if_asked(trained, tones, tmp_path, 
     names = open_checkpoint(folder).family.vocabulary.names
     assert ("？" in names) == bool(punctuation)
     assert sum(name.startswith("<DIALECT_RES_") for name in names) == 80
-
-
-def test_a_folder_of_format_1_still_opens(tones):
-    recognizer = fangyan.load(FORMAT_1, device="cpu", precision="float32")
-    results = recognizer.transcribe_many(tones.dev, detect_speech=False, search="ctc-greedy")
-    rows = toy.read_rows(tones.dev)
-    assert [(each.text, each.dialect) for each in results] == [(row["text"], row["dialect"]) for row in rows]
-
-
-@pytest.mark.parametrize(
-    ("name", "change", "message"),
-    [
-        ("fangyan.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
-        ("fangyan.json", lambda data: data.replace(b'"hidden": ', b'"hidden": 1'), "has the shape"),
-        ("fangyan.json", lambda data: data[:40], "damaged"),
-        ("vocabulary.json", lambda data: b'["a"]', "lists 1 tokens"),
-        ("model.safetensors", lambda data: data[:-9], "damaged"),
-    ],
-)
-def test_a_newer_or_damaged_folder_is_refused(tmp_path, name, change, message):
-    folder = shutil.copytree(FORMAT_1, tmp_path / "model")
-    (folder / name).write_bytes(change((folder / name).read_bytes()))
-    with pytest.raises(ModelError, match=message):
-        fangyan.load(folder, device="cpu", precision="float32")

@@ -14,7 +14,7 @@ from fangyan.models.checkpoint import open_checkpoint
 from fangyan.text.encoding import learn_pieces
 from fangyan.text.vocabulary import Vocabulary
 from fangyan.text.words import spell_out
-from fangyan.training.corpus import Corpus, Recording
+from fangyan.training.corpus import Corpus, Recording, shown_path
 from fangyan.training.families import open_start
 from fangyan.training.loading import Loader
 from fangyan.training.recipe import Recipe, Text
@@ -112,6 +112,12 @@ def test_converted_copies_stand_in_for_training_clips_only(tones, tmp_path):
     assert "train0" not in clips and clips["copy"].text == toy.read_rows(tones.train)[0]["text"]
 
 
+def test_a_recorded_path_does_not_name_the_account(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert shown_path(tmp_path / "train.jsonl") == "train.jsonl"
+    assert shown_path(tmp_path / "client" / "kejia" / "train.jsonl") == "kejia/train.jsonl"
+
+
 def test_bad_clips_are_skipped_counted_and_listed(trained, fluent, tones, tmp_path):
     good = toy.read_rows(tones.train)
     audio = Path(good[0]["audio"])
@@ -132,6 +138,8 @@ def test_bad_clips_are_skipped_counted_and_listed(trained, fluent, tones, tmp_pa
     listed = {row["key"]: row["reason"] for row in toy.read_rows(folder / "training" / "skipped.jsonl")}
     assert listed == {key: reason for key, (_, reason) in bad.items()}
     assert toy.record(folder)["skipped_clips"] == Counter(listed.values())
+    shared = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert bytes(tmp_path.parent) not in shared
     with pytest.raises(
         DataError, match=r"clips cannot be used: missing or unreadable audio \(2, such as absent"
     ):

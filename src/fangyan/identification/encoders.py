@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from fangyan.audio.pauses import pause_frames
 from fangyan.errors import ModelError
+from fangyan.identification.places import remember_place
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.digests import file_digest
 from fangyan.models.family import Samples
@@ -75,14 +76,13 @@ class NetworkEncoder(Encoder):
         self.blocks, self.frame_seconds = engine.network.encoder.blocks, engine.family.frame_seconds
 
     def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
-        features = [self.engine.family.features(samples, full_window=False) for samples in speech]
-        for batch in self.engine.batches([len(each) for each in features]):
+        for batch, features in self.engine.feature_batches(speech, full_window=False):
             with tap(batch):
-                self.engine.encoder_states([features[index] for index in batch])
+                self.engine.encoder_states(features)
 
     def serves(self, speech: Sequence[Samples], full_window: bool) -> bool:
-        features = partial(self.engine.family.features, min(speech, key=len))
-        return not full_window or len(features(True)) == len(features(False))
+        window, shortest = self.engine.family.window, min(map(len, speech))
+        return window(shortest, full_window) == window(shortest, False)
 
 
 def encoder_of(engine: SpeechEngine) -> Encoder:
@@ -96,7 +96,10 @@ def encoder_of(engine: SpeechEngine) -> Encoder:
 
 
 def describe_encoder(folder: Path) -> tuple[str, int]:
-    """A digest that names the model wherever it lies, and its encoder's depth. No weights are loaded."""
+    """A digest that names the model wherever it lies, and its encoder's depth. No weights are loaded.
+
+    Identifiers can find the model by that digest from then on.
+    """
     if holds_qwen(folder):
         require_transformers()
         from fangyan.qwen.checkpoint import QwenCheckpoint
@@ -108,7 +111,9 @@ def describe_encoder(folder: Path) -> tuple[str, int]:
         files, depth = checkpoint.files, checkpoint.family.config.encoder.layers
     # Settings files are left out, since hubs differ in them.
     digests = [file_digest(path) for path in files if path.suffix not in (".json", ".yaml")]
-    return hashlib.sha256(" ".join(digests).encode()).hexdigest(), depth
+    digest = hashlib.sha256(" ".join(digests).encode()).hexdigest()
+    remember_place(digest, folder)
+    return digest, depth
 
 
 class _Enough(Exception):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from fangyan.errors import ModelError, UsageError
 from fangyan.files import staged
+from fangyan.identification.places import present_place, written_place
 from fangyan.identification.settings import BackEnd
 from fangyan.models.digests import file_digest
 
@@ -63,7 +64,9 @@ class StoredIdentifier:
                 "format": FORMAT,
                 "back_end": self.back_end,
                 "labels": self.labels,
-                "encoders": list(map(asdict, self.encoders)),
+                "encoders": [
+                    asdict(each) | {"model": written_place(each.model, self.folder)} for each in self.encoders
+                ],
                 "weights": file_digest(weights),
                 "record": record,
             }
@@ -113,7 +116,11 @@ def _read(folder: Path) -> StoredIdentifier:
                 f"reads up to format {FORMAT}. Upgrade fangyan."
             )
         encoders = tuple(
-            Source(str(each["model"]), each["digest"], tuple(map(int, each["layers"])))
+            Source(
+                present_place(each["model"], each["digest"], folder),
+                each["digest"],
+                tuple(map(int, each["layers"])),
+            )
             for each in content["encoders"]
         )
         stored = StoredIdentifier(folder, content["back_end"], tuple(map(str, content["labels"])), encoders)

@@ -37,7 +37,7 @@ class Skipped(NamedTuple):
 
     @classmethod
     def of(cls, clip: Clip, reason: str) -> "Skipped":
-        return cls(clip.key, str(clip.audio), reason)
+        return cls(clip.key, shown_path(clip.audio or Path()), reason)
 
 
 class _File(NamedTuple):
@@ -161,7 +161,8 @@ class Corpus:
 
 def shown_path(path: Path) -> str:
     """Enough to recognise a file by. A model may be published, and must not give away its maker's folders."""
-    return "/".join(path.resolve().parts[1:][-2:])
+    path, home = path.resolve(), Path.home().resolve()
+    return "/".join(path.relative_to(home if path.is_relative_to(home) else path.anchor).parts[-2:])
 
 
 def summarise(skipped: Sequence[Skipped]) -> str:

@@ -9,7 +9,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fangyan.identification.encoders import Steps
 
-WIDTH = 192
 _DROPOUT = 0.2
 
 
@@ -19,18 +18,19 @@ class Branch(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, mean: Tensor, deviation: Tensor) -> None:
-        """Both are (layers, width)."""
+    def __init__(self, mean: Tensor, deviation: Tensor, width: int) -> None:
+        """Both tensors are (layers, the encoder's width)."""
         super().__init__()
+        self.width = width
         self.register_buffer("mean", mean)
         self.register_buffer("deviation", deviation)
         self.layer_logits = nn.Parameter(torch.zeros(len(mean)))
-        self.project = nn.Linear(mean.shape[1], WIDTH)
-        self.context = nn.Conv1d(WIDTH, WIDTH, 3, padding=1)
-        self.attention = nn.Sequential(nn.Linear(WIDTH, WIDTH // 3), nn.Tanh(), nn.Linear(WIDTH // 3, 1))
+        self.project = nn.Linear(mean.shape[1], width)
+        self.context = nn.Conv1d(width, width, 3, padding=1)
+        self.attention = nn.Sequential(nn.Linear(width, width // 3), nn.Tanh(), nn.Linear(width // 3, 1))
 
     def forward(self, stretches: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Frames (stretches, time, WIDTH), and their weighted means and deviations side by side."""
+        """Frames (stretches, time, width), and their weighted means and deviations side by side."""
         steps = torch.cat(list(stretches), dim=1).float()
         gains = self.layer_logits.softmax(0)[:, None] / self.deviation
         mixed = ((steps - self.mean[:, None]) * gains[:, None]).sum(0)
@@ -49,7 +49,7 @@ class Head(nn.Module):
     def __init__(self, branches: Sequence[Branch], labels: int) -> None:
         super().__init__()
         self.branches = nn.ModuleList(branches)
-        self.output = nn.Linear(2 * WIDTH * len(branches), labels)
+        self.output = nn.Linear(sum(2 * each.width for each in branches), labels)
 
     def forward(self, stretches: Sequence[Steps]) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Scores, with the pooled vectors and each branch's frames, which only training reads."""
@@ -64,7 +64,12 @@ class Head(nn.Module):
 class Neural:
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         names = sorted(name.removesuffix(".mean") for name in tensors if name.endswith(".mean"))
-        branches = [Branch(tensors[f"{name}.mean"], tensors[f"{name}.deviation"]) for name in names]
+        branches = [
+            Branch(
+                tensors[f"{name}.mean"], tensors[f"{name}.deviation"], len(tensors[f"{name}.project.bias"])
+            )
+            for name in names
+        ]
         self._head = Head(branches, len(tensors["output.bias"])).eval()
         self._head.load_state_dict(tensors, assign=True)
 

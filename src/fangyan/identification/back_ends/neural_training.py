@@ -16,6 +16,7 @@ from fangyan.identification.material import Fitted, Material, Track
 from fangyan.identification.settings import NeuralSettings, Settings
 from fangyan.text.normalise import tokenise
 
+_WIDTH = 192
 _BATCH = 32
 _LEAST_STEPS_PER_EPOCH = 10
 _SAMPLE = 256  # Examples from which feature statistics and acoustic units are taken.
@@ -132,7 +133,7 @@ def _train(
 
 def _branch(stretches: Sequence[Tensor]) -> Branch:
     deviation, mean = torch.std_mean(torch.cat(list(stretches), dim=1).float(), dim=1)
-    return Branch(mean, deviation.clamp_min(1e-3))
+    return Branch(mean, deviation.clamp_min(1e-3), _WIDTH)
 
 
 def _transcripts(material: Material) -> tuple[list[list[int]], int]:

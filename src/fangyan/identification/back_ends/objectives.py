@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fangyan.identification.back_ends.neural import WIDTH, Head
+from fangyan.identification.back_ends.neural import Head
 from fangyan.identification.encoders import Steps
 from fangyan.identification.settings import NeuralSettings
 
@@ -50,8 +50,8 @@ class Objective(nn.Module):
         names = sorted(set(families))
         self.register_buffer("family_of_label", torch.tensor([names.index(each) for each in families]))
         self.family = nn.Linear(head.output.in_features, len(names))
-        self.characters = nn.ModuleList(nn.Linear(WIDTH, characters + 1) for _ in head.branches)
-        self.units = nn.ModuleList(nn.Linear(WIDTH, _UNITS + 1) for _ in head.branches)
+        self.characters = nn.ModuleList(nn.Linear(each.width, characters + 1) for each in head.branches)
+        self.units = nn.ModuleList(nn.Linear(each.width, _UNITS + 1) for each in head.branches)
         self._centres = [
             _cluster(torch.cat([self._sounds(each, number) for each in sample]))
             for number in range(len(head.branches))
