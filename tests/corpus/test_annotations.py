@@ -50,3 +50,107 @@ def test_elan_follows_its_media_link_and_transcript_tiers(write, tmp_path):
     clips = read_manifest(tmp_path / "talk.eaf")
     assert described(clips) == [(0.5, 2, "你好", "A"), (2, 3, "再见", "B")]
     assert (clips[0].audio, clips[0].extra["ft@A"]) == (audio, "hello")
+
+
+def write_grid(path, tiers):
+    path.parent.mkdir(exist_ok=True)
+    grid = textgrid.Textgrid()
+    for name, entries in tiers.items():
+        grid.addTier(textgrid.IntervalTier(name, entries, 0, 4))
+    grid.save(str(path), "long_textgrid", includeBlankSpaces=True)
+    return path
+
+
+def write_elan(path, tiers, media=()):
+    """Each tier is its attributes, then annotations: (id, start, end, text) or (id, parent's id, text)."""
+    body = ""
+    for attributes, *annotations in tiers:
+        body += f'<TIER LINGUISTIC_TYPE_REF="default-lt" {attributes}>'
+        for name, *place, text in annotations:
+            kind, link = "REF", 'ANNOTATION_REF="{}"'
+            if len(place) == 2:
+                kind, link = "ALIGNABLE", 'TIME_SLOT_REF1="ts{}" TIME_SLOT_REF2="ts{}"'
+            body += f'<ANNOTATION><{kind}_ANNOTATION ANNOTATION_ID="a{name}" {link.format(*place)}>'
+            body += f"<ANNOTATION_VALUE>{text}</ANNOTATION_VALUE></{kind}_ANNOTATION></ANNOTATION>"
+        body += "</TIER>"
+    slots = "".join(f'<TIME_SLOT TIME_SLOT_ID="ts{each}" TIME_VALUE="{each}000"/>' for each in range(5))
+    header = "".join(f"<MEDIA_DESCRIPTOR {each}/>" for each in media)
+    path.write_text(
+        '<ANNOTATION_DOCUMENT VERSION="3.0" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" '
+        f'xsi:noNamespaceSchemaLocation="EAFv3.0.xsd"><HEADER>{header}</HEADER>'
+        f"<TIME_ORDER>{slots}</TIME_ORDER>{body}</ANNOTATION_DOCUMENT>",
+        "utf-8",
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        pytest.param(
+            [
+                ('TIER_ID="A"', (1, 1, 3, "侬好")),
+                ('TIER_ID="wd" PARENT_REF="A"', (2, 1, 2, "侬"), (3, 2, 3, "好")),
+                ('TIER_ID="ge" PARENT_REF="wd"', (4, "a2", "2SG"), (5, "a3", "good")),
+            ],
+            id="glosses of timed words",
+        ),
+        pytest.param(
+            [
+                ('TIER_ID="seg"', (1, 1, 3, "001"), (2, 3, 4, "002")),
+                ('TIER_ID="tx" PARENT_REF="seg"', (3, "a1", "侬好")),
+            ],
+            id="numbered, and not all transcribed yet",
+        ),
+        pytest.param(
+            [
+                ('TIER_ID="interlinear-text-title-en"', (1, 0, 4, "A story")),
+                ('TIER_ID="A_phrase-segnum-en"', (2, 1, 3, "1")),
+                ('TIER_ID="A_phrase-gls-en" PARENT_REF="A_phrase-segnum-en"', (3, "a2", "Hello")),
+                ('TIER_ID="A_phrase-txt-wuu" PARENT_REF="A_phrase-segnum-en"', (4, "a2", "侬好")),
+            ],
+            id="from FLEx",
+        ),
+        pytest.param(
+            [('TIER_ID="普通话"', (1, 0, 3, "你好")), ('TIER_ID="瑞安话"', (2, 1, 3, "侬好"))],
+            id="beside Mandarin",
+        ),
+    ],
+)
+def test_elan_gives_the_transcript_of_usual_tier_layouts(tmp_path, tiers):
+    assert described(read_manifest(write_elan(tmp_path / "talk.eaf", tiers))) == [(1, 3, "侬好", None)]
+
+
+def test_every_speaker_of_a_phonetic_transcript_is_read_and_the_guess_is_told(tmp_path, caplog):
+    tiers = [
+        ('TIER_ID="ipa@A" PARTICIPANT="A"', (1, 1, 2, "ŋa")),
+        ('TIER_ID="ipa@B" PARTICIPANT="B"', (2, 2, 3, "ȵi")),
+        ('TIER_ID="notes"', (3, 0, 4, "windy")),
+    ]
+    clips = read_manifest(write_elan(tmp_path / "talk.eaf", tiers))
+    assert described(clips) == [(1, 2, "ŋa", "A"), (2, 3, "ȵi", "B")]
+    assert "ipa@A, ipa@B" in caplog.text
+
+
+@pytest.mark.parametrize(("present", "start"), [("ZOOM 1.wav", 1.25), ("camera.mp4", 8), ("talk.flac", 1.25)])
+def test_moved_media_is_found_and_its_own_offset_applies(write, tmp_path, present, start):
+    media = [
+        'MEDIA_URL="file:///D:/field/camera.mp4" MIME_TYPE="video/mp4" TIME_ORIGIN="7000"',
+        'MEDIA_URL="file:///D:/field/ZOOM 1.wav" MIME_TYPE="audio/x-wav" TIME_ORIGIN="250"',
+    ]
+    audio = write(present)
+    [clip] = read_manifest(write_elan(tmp_path / "talk.eaf", [('TIER_ID="tx"', (1, 1, 2, "好"))], media))
+    assert (clip.key, clip.audio, clip.start, clip.end) == ("talk_00001000_00002000", audio, start, start + 1)
+
+
+def test_marked_pauses_are_not_speech(tmp_path):
+    entries = [(0, 1, "sil"), (1, 2, "侬好"), (2, 3, "sp1"), (3, 4, "#")]
+    clips = read_manifest(write_grid(tmp_path / "talk.TextGrid", {"text": entries}))
+    assert described(clips) == [(1, 2, "侬好", None)]
+
+
+def test_a_textgrid_beside_its_elan_file_is_not_read_twice(tmp_path, caplog):
+    write_elan(tmp_path / "talk.eaf", [('TIER_ID="tx"', (1, 1, 2, "侬好"))])
+    write_grid(tmp_path / "talk.TextGrid", {"tx": [(1, 2, "侬好")]})
+    assert [clip.key for clip in read_manifest(tmp_path)] == ["talk_00001000_00002000"]
+    assert "talk.TextGrid" in caplog.text

@@ -99,3 +99,8 @@ def test_check_finds_each_kind_of_problem(cli, write, noise):
     }
     result = cli("data", "check", *sets)
     assert (result.status, "[/x]\\x1b" in result.out, "shared audio: 2" in result.out) == (1, True, True)
+
+
+def test_check_counts_phonetic_text_by_the_word(cli, write, example):
+    rows = [{"audio": str(example), "end": 1, "text": "ŋa21 tɕʰi55 ȵi33 zɿ13 ɦɔ31"}]
+    assert cli("data", "check", write("ipa.jsonl", rows)).status == 0

@@ -56,6 +56,7 @@ def test_layouts_give_the_same_clip(write, name):
         ("m.csv", "audio,text\na,one,two", "line 2: 3 cells"),
         ("m.csv", 'audio,text\na,"one\nb,two', "line 2: .*quotes"),
         ("m.csv", "audio,text,Text\na,b,c", "two columns"),
+        ("m.csv", "key,audio,start_ms,text\na,a.wav,0,好\nb,a.wav,900,是", "line 3: .*'start' and 'end'"),
         ("m.xlsx", b"PK", "Save the sheet as CSV"),
         ("m.eaf", "<a>", "not a readable ELAN file"),
         ("m.TextGrid", 'File type = "ooTextFile"', "not a readable TextGrid"),
@@ -227,3 +228,9 @@ def test_labelled_folders_are_not_taken_for_the_submission_in_them(write, tmp_pa
     write("wuhan/a.wav")
     write("lid.jsonl", [{"key": "a", "dialect": "henan"}])
     assert [clip.dialect for clip in read_manifest(tmp_path, audio=False)] == ["wuhan"]
+
+
+@pytest.mark.parametrize("names", ["Start (s),End [sec]", "起始时间（秒）,结束时间(秒)", "tmin,tmax"])
+def test_times_may_be_named_with_their_unit_or_as_praat_does(write, names):
+    [clip] = read_manifest(write("m.csv", f"audio,{names}\na.wav,1.5,3\n"))
+    assert (clip.start, clip.end) == (1.5, 3)

@@ -1,7 +1,6 @@
 """What a corpus holds, and what in it would spoil training or a test."""
 
 import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,11 @@ from typing import NamedTuple
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.overlap import shared_audio, shared_speakers
 from fangyan.errors import AudioError
+from fangyan.text.normalise import tokenise
 
 # Speech runs at about 3 to 7 syllables a second. These bounds leave room for haste and for pauses.
 _FASTEST, _SLOWEST, _SILENT_SECONDS = 12.0, 0.5, 5.0
 _LENGTH_TOLERANCE = 0.5  # Seconds.
-_SPOKEN_UNIT = re.compile(r"[A-Za-z\u00c0-\u024f][A-Za-z\u00c0-\u024f']*\d?|[^\W_]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +99,7 @@ def _faults(clip: Clip, sound: _Sound) -> Iterator[tuple[str, str]]:
     if stated is not None and abs(stated - sound.seconds) > _LENGTH_TOLERANCE:
         yield "wrong duration", f"{stated:.2f} s stated, {sound.seconds:.2f} s of audio"
     if clip.text is not None:
-        units = len(_SPOKEN_UNIT.findall(clip.text))
+        units = len(tokenise([clip.text])[0])
         too_few = units < _SLOWEST * (sound.seconds - _SILENT_SECONDS)
         if not units or too_few or units > _FASTEST * sound.seconds + 1:
             yield "implausible text length", f"{units} characters or words in {sound.seconds:.2f} s"

@@ -23,20 +23,22 @@ _NAMES = {
     "dialect": "dialect accent 方言",
     "speaker": "speaker speaker_id spk spk_id client_id 说话人 說話人 发音人 發音人",
     "duration": "duration 时长 時長",
-    "start": "start start_time begin begin_time offset 开始 开始时间 開始 開始時間",
-    "end": "end end_time 结束 结束时间 結束 結束時間",
+    "start": "start start_time begin begin_time offset tmin 开始 开始时间 起始时间 開始 開始時間",
+    "end": "end end_time tmax 结束 结束时间 結束 結束時間",
     "channel": "channel 声道 聲道",
 }
 FIELDS = tuple(_NAMES)
 _FIELD_AND_RANK = {
     name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())
 }
+_SECONDS = re.compile(r"[(（\[](s|secs?|seconds|秒)[)）\]]$")  # As in "Start (s)".
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d(?:\.\d+)?)")
 
 # Takes the audio as written and the name of its column.
 Locator = Callable[[Any, str], Path]
 
 
+@lru_cache(maxsize=256)
 def field_named(column: str) -> str | None:
     """The clip field that a column stands for."""
     return _FIELD_AND_RANK.get(_fold(column), (None,))[0]
@@ -79,7 +81,7 @@ def clip_fields(clip: Clip) -> dict[str, Any]:
 
 
 def _fold(column: str) -> str:
-    return "_".join(column.lower().replace("-", " ").split())
+    return "_".join(_SECONDS.sub("", column.lower()).replace("-", " ").split())
 
 
 @lru_cache(maxsize=256)

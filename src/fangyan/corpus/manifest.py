@@ -120,11 +120,12 @@ def _file_rows(path: Path, encoding: str, audio: bool) -> Iterable[Row]:
         label = _known_label(path.absolute().parent.name) if path.name == "data.jsonl" else None
         return _with_label(rows, label) if label else rows
 
-    from fangyan.corpus.tables import find_header, table_rows
+    from fangyan.corpus.tables import find_header, table_rows, with_distinct_audio
 
     header = find_header(text)
     if suffix in _TABLE_SUFFIXES or (header and header.known_columns > 1):
-        return table_rows(path, text, header)
+        rows = table_rows(path, text, header)
+        return with_distinct_audio(rows) if audio else rows
     return kaldi.list_rows(path, text)
 
 
@@ -173,8 +174,7 @@ def _submission_rows(files: list[Path], encoding: str) -> Iterable[Row]:
 def _annotation_rows(files: list[Path], root: Path, encoding: str) -> Iterator[Row]:
     from fangyan.corpus.annotations import annotation_rows
 
-    for file, name in zip(files, unique_keys(files, root), strict=True):
-        yield from annotation_rows(file, name, encoding)
+    return annotation_rows(files, root, encoding)
 
 
 def _with_label(rows: Iterable[Row], label: str | None) -> Iterator[Row]:

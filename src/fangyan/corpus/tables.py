@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +62,21 @@ def table_rows(path: Path, text: str, header: Header | None) -> Iterator[Row]:
             if _DECIMAL_COMMA.fullmatch(fields.get(name, "")):
                 fields[name] = fields[name].replace(",", ".")
         yield Row(path, line, fields)
+
+
+def with_distinct_audio(rows: Iterable[Row]) -> Iterator[Row]:
+    """Times under a name that is not known would leave every row with the whole recording."""
+    whole: dict[str, tuple[Row, str | None]] = {}
+    for row in rows:
+        named = {field_named(name): cell for name, cell in row.fields.items()}
+        if "audio" in named and named.keys().isdisjoint(("start", "end", "channel")):
+            first, text = whole.setdefault(named["audio"], (row, named.get("text")))
+            if text != named.get("text"):
+                raise DataError(
+                    f"{row.place}: line {first.line} gives another text to the whole of {named['audio']}. "
+                    "If the rows are parts of it, name the columns of their seconds 'start' and 'end'."
+                )
+        yield row
 
 
 def _records(path: Path, text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
