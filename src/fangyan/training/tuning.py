@@ -7,33 +7,15 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-import torch
 from torch import nn
 
 from fangyan.errors import UsageError, suggest
+from fangyan.training.muon import AdamWithMuon
 from fangyan.training.recipe import Lora, Optimizer, Recipe
 from fangyan.training.task import Task
 
 _LAYER = re.compile(r"(?P<owner>.*?)(?:blocks|layers)\.(?P<index>\d+)\.")
 _INPUT_LAYER = re.compile(r"stem|embed|positions|conv")
-
-
-class _AdamWithMuon(torch.optim.AdamW):
-    """The groups marked `muon` are updated by Muon, with steps of the size that AdamW's have."""
-
-    def __init__(self, groups: list[dict[str, Any]], betas: tuple[float, float]) -> None:
-        super().__init__(groups, betas=betas, fused=True)
-        self._muon = None
-        if marked := [group for group in self.param_groups if group["muon"]]:
-            # Both optimisers hold the same groups and state, so rates are set and moments saved in one place.
-            self._muon = torch.optim.Muon(marked, adjust_lr_fn="match_rms_adamw")
-            self._muon.state = self.state
-
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        if self._muon:
-            self._muon.step()
-            self._muon.zero_grad()  # AdamW passes over what has no gradient.
-        super().step()
 
 
 class Tuning:
@@ -66,7 +48,7 @@ class Tuning:
                 parameter
             )
         decay = recipe.optimizer.weight_decay
-        self.optimizer = _AdamWithMuon(
+        self.optimizer = AdamWithMuon(
             [
                 {
                     "params": members,
