@@ -46,13 +46,14 @@ def test_alignment_follows_the_best_path(seed, tokens):
     log_probs = posteriors(seed, 5)
     best = max((score, path) for path, labels, score in paths(log_probs) if labels == tuple(tokens))[1]
     found = [0] * 5
-    for token, time in zip(tokens, align_ctc(log_probs, tokens), strict=True):
+    for token, time in zip(tokens, align_ctc([log_probs], [tokens])[0], strict=True):
         found[int(time.start) : int(time.end)] = [token] * int(time.end - time.start)
     assert tuple(found) == best
 
 
 def test_more_tokens_than_frames_still_get_rising_times():
-    times = align_ctc(posteriors(0, 2), [1, 1, 2, 1, 2])
+    nothing, times = align_ctc([posteriors(1, 3), posteriors(0, 2)], [[], [1, 1, 2, 1, 2]])
+    assert nothing == []
     edges = [edge for time in times for edge in (time.start, time.end)]
     assert edges == sorted(edges) and edges[-1] <= 2
     assert all(time.end > time.start for time in times)

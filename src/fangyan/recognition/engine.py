@@ -145,7 +145,7 @@ class Engine:
         family, decoder = self.family, self.network.decoder
         search = options.search or family.default_search
         needs_ctc = options.words or options.hotwords or options.beam == 1 or search != "attention"
-        ctc = [self.ctc_log_probs(each) for each in states] if needs_ctc and self.network.ctc else []
+        ctc = self._ctc_of_each(states) if needs_ctc and self.network.ctc else []
         biases = [Bias(each) for each in states]
         if hotwords := options.hotwords and self.biaser.compile(options.hotwords):
             biases = [
@@ -177,14 +177,15 @@ class Engine:
             self.placement.accelerated,
         )
         hypotheses = batch.search(search, options.beam, break_loops)
+        texts = [each.tokens for each in hypotheses]
+        ctc_times = align_ctc(ctc, texts) if ctc and options.words else []
 
         def align(index: int) -> list[TokenTime]:
-            tokens = hypotheses[index].tokens
             if ctc:
-                return align_ctc(ctc[index], tokens)
+                return ctc_times[index]
             pauses = pause_frames(speech[index], family.frame_seconds)
             return align_attention(
-                decoder, batch.alone(index), prefixes[index], tokens, family.alignment_heads, pauses
+                decoder, batch.alone(index), prefixes[index], texts[index], family.alignment_heads, pauses
             )
 
         return [
@@ -205,6 +206,11 @@ class Engine:
             opening.region,
             opening.dialect_probabilities,
         )
+
+    def _ctc_of_each(self, states: Sequence[Tensor]) -> list[Tensor]:
+        if not self.placement.pads:
+            return [self.ctc_log_probs(each) for each in states]
+        return list(self.ctc_log_probs(torch.cat(list(states))).split(list(map(len, states))))
 
     def ctc_log_probs(self, states: Tensor) -> Tensor:
         assert self.network.ctc is not None

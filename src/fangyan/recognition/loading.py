@@ -28,7 +28,7 @@ from fangyan.recognition.engine import Engine
 from fangyan.recognition.options import Device, Options, Precision, require_choice
 from fangyan.recognition.recognizer import Recognizer
 from fangyan.runtime.kernels import best_kernel
-from fangyan.runtime.placement import Placement, choose_placement
+from fangyan.runtime.placement import Placement, choose_placement, out_of_memory
 from fangyan.runtime.prepare import int8_network
 
 
@@ -110,12 +110,15 @@ def locate_model(model: str | Path, hub: Hub) -> Path:
 
 
 def open_engine(folder: Path, placement: Placement) -> SpeechEngine:
-    if holds_qwen(folder):
-        require_transformers()
-        from fangyan.qwen.loading import load_qwen
+    try:
+        if holds_qwen(folder):
+            require_transformers()
+            from fangyan.qwen.loading import load_qwen
 
-        return load_qwen(folder, placement, example_speech())
-    return _own_engine(open_checkpoint(folder), placement)
+            return load_qwen(folder, placement, example_speech())
+        return _own_engine(open_checkpoint(folder), placement)
+    except torch.OutOfMemoryError as error:
+        raise out_of_memory() from error
 
 
 def _own_engine(checkpoint: Checkpoint, placement: Placement) -> Engine:
@@ -158,14 +161,14 @@ def _ensemble(
 
 def _find_encoder(owner: StoredIdentifier, source: Source, hub: Hub) -> Path:
     if source.model not in CATALOGUE and not Path(source.model).is_dir():
-        problem = "which is no longer there"
+        problem = "which is not there"
     elif describe_encoder(folder := locate_model(source.model, hub))[0] != source.digest:
         problem = "whose weights have changed since"
     else:
         return folder
     raise ModelError(
         f"{owner.folder} was trained on the model {source.model}, {problem}. "
-        "Say where that model is with --model, or train the identifier again."
+        "Name its folder once with `fangyan identify --model`, or train the identifier again."
     )
 
 

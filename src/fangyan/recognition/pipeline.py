@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.decode import array_blocks, read_blocks
@@ -19,6 +20,7 @@ from fangyan.recognition.decoded import Decoded, Named, Namer
 from fangyan.recognition.options import Options
 from fangyan.results import Segment, Transcript
 from fangyan.runtime.heap import release_gaps
+from fangyan.runtime.placement import out_of_memory
 
 Audio = str | os.PathLike[str] | np.ndarray
 Inputs = Iterable[str | Path] | str | Path
@@ -118,8 +120,12 @@ class Pipeline(ABC):
         except ModelError as error:
             if len(stretches) == 1:
                 return [error]
-        # One stretch that overflows must not cost the others their results.
-        return [self._decode([stretch], options)[0] for stretch in stretches]
+        except torch.OutOfMemoryError:
+            if len(stretches) == 1:
+                return [out_of_memory()]
+        # One stretch that fails must not cost the others their results, and half a lot may fit in memory.
+        half = len(stretches) // 2
+        return [*self._decode(stretches[:half], options), *self._decode(stretches[half:], options)]
 
 
 def clip_blocks(clip: Clip, options: Options) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """Running the search that the options ask for, on a batch that has been encoded."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from torch import Tensor
@@ -63,10 +64,10 @@ class Batch:
         if rules.width == 1 and self.ctc and not break_loops:
             drafts = [ctc_greedy(each).tokens for each in self.ctc]
             return drafted_greedy(self.decoder, self.cache, self.prefixes, drafts, self.limits, rules)
-        step = RecordedSteps(self.decoder) if self.fixed_shapes else None
-        found = attention_beam(
-            self.decoder, self.cache, self.prefixes, self.limits, rules, break_loops, self.graphs, step
-        )
+        with RecordedSteps(self.decoder) if self.fixed_shapes else nullcontext() as step:
+            found = attention_beam(
+                self.decoder, self.cache, self.prefixes, self.limits, rules, break_loops, self.graphs, step
+            )
         for index, (prefix, graph) in enumerate(zip(self.prefixes, self.graphs, strict=True)):
             if graph and self.hotwords:
                 found[index] = respell(

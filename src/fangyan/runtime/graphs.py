@@ -1,5 +1,6 @@
 """Decoder steps of a fixed shape, which CUDA can record once and replay without Python."""
 
+import threading
 from collections.abc import Callable
 
 import torch
@@ -10,6 +11,8 @@ from fangyan.nn.cache import DecoderCache
 from fangyan.nn.decoder import Decoder
 
 _STEPS_AHEAD = 48  # That a recording has room for. Attention also passes over the slots that are still empty.
+# Beginning a recording, or dropping one, would break any that another thread has under way.
+_ONE_SEARCH = threading.Lock()
 
 
 class _FixedCache(DecoderCache):
@@ -24,31 +27,45 @@ class _FixedCache(DecoderCache):
 
 
 class RecordedSteps:
-    """Stands in for the decoder during one beam search. It records again when the cache changes or fills."""
+    """Entered around one beam search, to stand in for the decoder. It records again when the cache fills."""
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._cache: DecoderCache | None = None
+        self._capacity = 0
+        self._replay: Callable[[], Tensor] | None = None
+
+    def __enter__(self) -> "RecordedSteps":
+        _ONE_SEARCH.acquire()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._replay = None
+        _ONE_SEARCH.release()
+
+    def has_room(self, slots: int) -> bool:
+        return slots <= self._capacity
 
     def __call__(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> Tensor:
         used = visible.shape[-1]
-        if cache is not self._cache or used > self._visible.shape[-1]:
-            self._record(tokens, cache, visible)
+        if self._replay is None or not self.has_room(used):
+            # The old graph goes first: with it, PyTorch frees cuBLAS's memory for the stream that it used.
+            self._replay = None
+            self._replay = self._record(tokens, cache, visible)
         self._tokens.copy_(tokens)
         self._visible[..., :used] = visible
         torch.arange(cache.length, used, out=self._places)
         cache.length = used
         return self._replay()
 
-    def _record(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> None:
+    def _record(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> Callable[[], Tensor]:
         capacity = cache.length + _STEPS_AHEAD * tokens.shape[1]
         capacity += -capacity % 16  # The fast attention kernels want aligned masks.
-        self._cache, self._tokens = cache, tokens.clone()
+        self._capacity, self._tokens = capacity, tokens.clone()
         self._visible = F.pad(visible, (0, capacity - visible.shape[-1]))
         self._places = torch.arange(cache.length, visible.shape[-1], device=tokens.device)
         inputs = self._tokens, _FixedCache(cache, self._places, capacity), self._visible
         decoder = self._decoder
-        self._replay = _recorded(lambda: decoder(*inputs)) if tokens.is_cuda else lambda: decoder(*inputs)
+        return _recorded(lambda: decoder(*inputs)) if tokens.is_cuda else lambda: decoder(*inputs)
 
 
 def _recorded(step: Callable[[], Tensor]) -> Callable[[], Tensor]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from fangyan.errors import UsageError
+from fangyan.errors import ModelError, UsageError
 from fangyan.runtime.ahead import Item, one_ahead
 from fangyan.runtime.heap import keep_activations
 from fangyan.runtime.kernels import best_kernel
@@ -31,16 +31,23 @@ class Placement:
         return one_ahead(work) if self.accelerated else work
 
 
-def choose_placement(device: str, precision: str) -> Placement:
+def wants_cuda(device: str, precision: str) -> bool:
+    """Unlike `choose_placement`, this takes no memory on a GPU."""
     if device == "auto":
-        device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
-    if device == "cuda":
-        if not torch.cuda.is_available():
-            raise UsageError("PyTorch sees no CUDA device. Use the CPU, or install a CUDA build of PyTorch.")
+        return precision != "int8" and torch.cuda.is_available()
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UsageError("PyTorch sees no CUDA device. Use the CPU, or install a CUDA build of PyTorch.")
+    return device == "cuda"
+
+
+def choose_placement(device: str, precision: str) -> Placement:
+    if wants_cuda(device, precision):
         if precision == "int8":
             raise UsageError("int8 runs on the CPU only. On CUDA use bfloat16, float16 or float32.")
         if precision == "auto":
             precision = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+        # On an H100 PyTorch prefers cuDNN's attention, which is planned anew for each new length.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
         frames = 3000 * max(1, free_gigabytes)
         return Placement(
@@ -52,3 +59,7 @@ def choose_placement(device: str, precision: str) -> Placement:
         raise UsageError("int8 needs an x86 processor with AVX2. Use float32.")
     keep_activations()
     return Placement(torch.device("cpu"), precision, pads=False, batch_clips=8, batch_frames=9000)
+
+
+def out_of_memory() -> ModelError:
+    return ModelError("The GPU ran out of memory. Free some of it, or use a smaller model or --device cpu.")

@@ -26,9 +26,21 @@ class TokenTime:
     probability: float
 
 
-def align_ctc(log_probs: Tensor, tokens: Sequence[int]) -> list[TokenTime]:
-    """The likeliest CTC path through the tokens. A token's probability is its peak on that path."""
-    scores = log_probs[:, [BLANK, *tokens]].clamp_min(_FLOOR).T.double().cpu().numpy()
+def align_ctc(log_probs: Sequence[Tensor], texts: Sequence[Sequence[int]]) -> list[list[TokenTime]]:
+    """The likeliest CTC path through each clip's tokens. A token's probability is its peak on that path."""
+    # One copy to the device and one back, however many clips there are.
+    tokens = torch.tensor([token for text in texts for token in (BLANK, *text)], device=log_probs[0].device)
+    columns = tokens.split([1 + len(text) for text in texts])
+    chosen = [each.index_select(1, own).flatten() for each, own in zip(log_probs, columns, strict=True)]
+    scores = torch.cat(chosen).cpu().clamp_min(_FLOOR).double().split(list(map(len, chosen)))
+    return [
+        _ctc_times(each.view(-1, 1 + len(text)).T.numpy(), text)
+        for each, text in zip(scores, texts, strict=True)
+    ]
+
+
+def _ctc_times(scores: Floats, tokens: Sequence[int]) -> list[TokenTime]:
+    """`scores` has a row for the blank, and then one for each token."""
     repeated = [index > 0 and tokens[index - 1] == token for index, token in enumerate(tokens)]
     return [
         TokenTime(start, end, float(np.exp(row[int(start) : int(np.ceil(end))].max())))

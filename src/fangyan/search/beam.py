@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -32,6 +32,15 @@ class BeamRules:
     length_divisor: Callable[[int], float] | None = None  # Final scores are divided by this of the length.
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
     hasty: bool = False  # An ending in the lead wins at once, even with a length divisor.
+
+
+class FixedStep(Protocol):
+    """Stands in for the decoder. Changing its shape costs many steps."""
+
+    def has_room(self, slots: int) -> bool:
+        """While it has, the cache must keep its clips."""
+
+    def __call__(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> Tensor: ...
 
 
 class _Candidate(NamedTuple):
@@ -147,13 +156,13 @@ def attention_beam(
     rules: BeamRules,
     break_loops: bool = False,
     graphs: Sequence[ContextGraph | None] = (),
-    fixed_step: Callable[[Tensor, DecoderCache, Tensor], Tensor] | None = None,
+    fixed_step: FixedStep | None = None,
 ) -> list[Hypothesis]:
     """The best continuation of each clip's prefix, of at most its limit in tokens.
 
     A clip whose decoder loops is stopped and comes back marked as stuck. With `break_loops`, tokens that
-    would repeat a phrase are passed over instead. `fixed_step` replaces the decoder's steps and is slow to
-    change shape, so finished clips then stay in the batch until few others are left.
+    would repeat a phrase are passed over instead. With `fixed_step`, finished clips stay in the batch until
+    it has to change its shape anyway.
     """
     device = cache.device
     graphs = graphs or [None] * len(limits)
@@ -178,7 +187,7 @@ def attention_beam(
         kept = [index for index, beam in enumerate(active) if beam.result is None]
         if not kept:
             return [beam.result for beam in beams if beam.result]
-        if len(kept) < len(active) * (0.25 if fixed_step else 1):
+        if len(kept) < len(active) and not (fixed_step and fixed_step.has_room(cache.length + rules.width)):
             active, cache, visible = [active[index] for index in kept], cache.select(kept), visible[kept]
         # Rows that a beam does not need repeat its first: shapes then never depend on the other clips.
         rows = [
