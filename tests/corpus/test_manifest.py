@@ -57,6 +57,7 @@ def test_layouts_give_the_same_clip(write, name):
         ("m.csv", 'audio,text\na,"one\nb,two', "line 2: .*quotes"),
         ("m.csv", "audio,text,Text\na,b,c", "two columns"),
         ("m.csv", "key,audio,start_ms,text\na,a.wav,0,好\nb,a.wav,900,是", "line 3: .*'start' and 'end'"),
+        ("m.jsonl", '{"text": "你好"}'.encode("gbk"), r"not utf-8 text. Save it as UTF-8\."),
         ("m.xlsx", b"PK", "Save the sheet as CSV"),
         ("m.eaf", "<a>", "not a readable ELAN file"),
         ("m.TextGrid", 'File type = "ooTextFile"', "not a readable TextGrid"),

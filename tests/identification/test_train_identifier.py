@@ -57,7 +57,7 @@ def test_folders_give_their_names_as_labels(folders, tiny, tmp_path, named):
 def test_the_report_and_a_second_run_from_the_cache(train, monkeypatch):
     first = train()
     assert first.status == 0 and "Confusion" in first.out and "100.00" in first.out
-    assert "late is optimistic" in first.out and "early is optimistic" not in first.out
+    assert "optimistic for late:" in first.out
     assert train().status == 2
     monkeypatch.setattr(training, "open_engine", None)
     assert train("--overwrite").out == first.out

@@ -244,3 +244,16 @@ def test_tables_are_printed_whatever_the_locale(write, monkeypatch, command):
     arguments = [*command.split(), path, *([path] if command == "score" else [])]
     result = subprocess.run([sys.executable, "-m", "fangyan", *arguments], capture_output=True)
     assert "四川" in result.stdout.decode() and not result.stderr
+
+
+def test_a_sheet_from_chinese_excel_is_scored_against_utf8_results(scores, tmp_path):
+    (tmp_path / "sheet.csv").write_text("编号,文本,方言\na,吃饭没得,四川。\nb,你好,ｗｕｙｕ\n", "gb18030")
+    rows = [
+        {"key": "a", "text": "吃饭没得", "dialect": "sichuan"},
+        {"key": "b", "text": "你好", "dialect": "wuyu"},
+    ]
+    (tmp_path / "ours.jsonl").write_text(
+        "\n".join(json.dumps(row, ensure_ascii=False) for row in rows), "utf-8"
+    )
+    found = scores(tmp_path / "sheet.csv", tmp_path / "ours.jsonl", "--encoding", "gb18030")
+    assert (found["macro_cer"], found["macro_accuracy"]) == (0, 100)

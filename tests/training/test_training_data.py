@@ -130,7 +130,10 @@ def test_bad_clips_are_skipped_counted_and_listed(trained, fluent, tones, tmp_pa
         "blip": ({"audio": "blip.wav"}, "shorter than 0.2 s"),
         "silent": ({"text": "[noise]"}, "no text"),
         "crowded": ({"text": "一二" * 30}, "more text than the audio can hold"),
-        "wrong": ({"text": "".join(set(toy.CHARACTERS) - set(good[0]["text"]))}, "text that does not align"),
+        "wrong": (
+            {"text": "".join(set(toy.CHARACTERS) - set(good[0]["text"]))},
+            "text that does not align within data.max_loss",
+        ),
     }
     rows = [{"key": key, "audio": audio, "text": "一"} | row for key, (row, _) in bad.items()]
     manifest = toy.write_rows(tmp_path / "mixed.jsonl", good + rows)

@@ -57,7 +57,7 @@ def make_clip(values: dict[str, Any], locate: Locator | None) -> Clip:
         raise DataError(f"audio must be a path, not {audio!r:.60}.")
     dialect = None
     if label is not None:
-        dialect = _label(_string(label, "dialect"))
+        dialect = typed_label(_string(label, "dialect"))
         if dialect != label:
             values[DIALECT_AS_WRITTEN] = label
     return Clip(
@@ -93,7 +93,8 @@ def _columns(names: tuple[str, ...]) -> tuple[str | None, ...]:
 
 
 @lru_cache(maxsize=256)
-def _label(name: str) -> str | None:
+def typed_label(name: str) -> str | None:
+    """The label for a name as it was typed into a list."""
     return canonical_label(unicodedata.normalize("NFKC", name).strip().rstrip(".。")) or None
 
 

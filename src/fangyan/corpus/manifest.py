@@ -114,7 +114,8 @@ def _file_rows(path: Path, encoding: str, audio: bool) -> Iterable[Row]:
         raise DataError(f"{path} is a recording. Give a list of clips or a folder.")
     if suffix in _ANNOTATION_SUFFIXES:
         return _annotation_rows([path], path.parent, encoding)
-    text = read_text(path, encoding)
+    # An encoding that is named for a spreadsheet must not garble the results that are read with it.
+    text = read_text(path, None if suffix in _JSON_SUFFIXES else encoding)
     if suffix in _JSON_SUFFIXES or text.lstrip().startswith("{"):
         rows = json_rows(path, text, audio)
         label = _known_label(path.absolute().parent.name) if path.name == "data.jsonl" else None

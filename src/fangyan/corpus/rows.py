@@ -23,10 +23,14 @@ def place(source: Path, line: int | None) -> str:
     return f"{source}, line {line}" if line else str(source)
 
 
-def read_text(path: Path, encoding: str) -> str:
-    """The text of a file, gzipped or not, with plain line ends and no byte-order mark."""
+def read_text(path: Path, encoding: str | None) -> str:
+    """The text of a file, gzipped or not, with plain line ends and no byte-order mark.
+
+    `encoding` is None for a format that is always UTF-8.
+    """
     data = _read_bytes(path)
-    advice = "Name its encoding with --encoding, such as gb18030, big5 or utf-16."
+    choice = ", or name its encoding with --encoding (in a recipe, encoding), such as gb18030, big5 or utf-16"
+    advice, encoding = f"Save it as UTF-8{choice if encoding else ''}.", encoding or "utf-8"
     try:
         text = data.decode(encoding)
     except LookupError:

@@ -222,10 +222,10 @@ def _check_labels(
 def _caveats(material: Material, fitted: Fitted, field: str) -> Iterable[str]:
     if len(fitted.answers) < len(material.cached):
         yield f"This back end is slow, so only one fold was held out: {len(fitted.answers)} clips."
-    for label in material.folds.optimistic:
+    if labels := ", ".join(material.folds.optimistic):
         yield (
-            f"{label} is optimistic: it has too few values of {field}, so its clips were split singly, "
-            "and the same voice or microphone may be on both sides."
+            f"The estimate is optimistic for {labels}: with too few values of {field}, clips were split "
+            "singly, and the same voice or microphone may be on both sides."
         )
 
 

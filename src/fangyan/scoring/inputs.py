@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fangyan.corpus.clip import Clip
-from fangyan.corpus.fields import DIALECT_AS_WRITTEN
+from fangyan.corpus.fields import DIALECT_AS_WRITTEN, typed_label
 from fangyan.corpus.manifest import SUBMISSION_FILES, read_manifest, read_results
-from fangyan.dialects import canonical_label
 from fangyan.errors import DataError, UsageError
 
 # About three hours of speech. Aligning two texts takes memory in proportion to both lengths.
@@ -60,7 +59,7 @@ def read_inputs(paths: Sequence[Path], encoding: str = "utf-8") -> Inputs:
 def folded_label(written: str | None) -> str | None:
     """The label meant by a written one. An ambiguous one stays as it is, and so matches no known label."""
     try:
-        return canonical_label(written or "") or None
+        return typed_label(written or "")
     except UsageError:
         return written
 

@@ -120,7 +120,8 @@ def _drop_misfits(corpus: Corpus, validator: Validator, state: State) -> None:
             state.misfits = validator.misfits(clips, limit)
         misfits = {id(clips[place]) for place in state.misfits}
         corpus.drop(
-            lambda clip: "text that does not align" if id(clip) in misfits else None, validation=False
+            lambda clip: "text that does not align within data.max_loss" if id(clip) in misfits else None,
+            validation=False,
         )
 
 
