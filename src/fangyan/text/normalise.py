@@ -8,6 +8,7 @@ from fangyan.text.script import Script, to_script
 
 # Scripts written without spaces, where each character counts alone.
 _CHARACTERS = (
+    "\u25a1"  # □, which dialectologists write for a syllable that has no character.
     "\u3005-\u3007"  # 々〆〇
     "\u3041-\u3096\u30a1-\u30fa\u3105-\u312f\u31a0-\u31bf"  # Kana and Bopomofo.
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han.
@@ -16,8 +17,8 @@ _CHARACTERS = (
 _CHARACTER_RUN = re.compile(f"([{_CHARACTERS}]+)")
 TAG = re.compile(r"<[a-z_/|*+-][a-z0-9_/|*+-]*>|\[[a-z_*+-]+\]")
 _JOINER = re.compile(r"['’‐-](?<=[^\W\d].)(?=[^\W\d])")
-# Letters and digits, with tone marks that have no composed form and with decimal points.
-_WORD = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f]|(?<=\d)\.(?=\d))*")
+# Letters and digits, with tone marks that have no composed form, IPA's tone letters and decimal points.
+_WORD = re.compile(r"[^\W_](?:[^\W_]|[\u02e5-\u02e9\u0300-\u036f]|(?<=\d)\.(?=\d))*")
 
 
 def normalise(text: str, script: Script = "simplified") -> str:
