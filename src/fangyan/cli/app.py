@@ -3,6 +3,8 @@
 import atexit
 import gc
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -17,7 +19,12 @@ from fangyan.cli.train_identifier import train_identifier
 from fangyan.cli.transcribe import transcribe
 from fangyan.errors import FangyanError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.command()(transcribe)
 app.command()(identify)
 app.command()(stream)
@@ -29,8 +36,16 @@ app.add_typer(data.app, name="data")
 app.command()(models)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fangyan {version('fangyan')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _describe() -> None:
+def _describe(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """Name the Chinese dialect in a recording and write down what was said."""
 
 
