@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import signal
@@ -50,6 +51,14 @@ def test_mulaw_on_standard_input_equals_its_file(command, speech, tmp_path, stdi
     stdin.write_bytes(raw_bytes(path))
     result = command("-", "--sample-format", "mulaw", *rate)
     assert result.status == 0 and result.out.strip() and result.out == command(path).out
+
+
+def test_output_is_utf8_whatever_the_locale(command, example, monkeypatch):
+    expected = command(example).out
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        assert command(example).status == 0
+    assert not expected.isascii() and stdout.buffer.getvalue().decode() == expected
 
 
 def test_a_file_on_standard_input_is_not_taken_for_samples(command, example, stdin):

@@ -23,12 +23,12 @@ _TYPES = {
 }
 # Read as samples, a file's bytes would give wrong text or none, and no error.
 _FILE_MARKS = {
-    b"RIFF": "WAV",
-    b"fLaC": "FLAC",
-    b"OggS": "Ogg",
-    b"\x1aE\xdf\xa3": "WebM",
-    b"ID3\3": "MP3",
-    b"ID3\4": "MP3",
+    b"RIFF": "a WAV",
+    b"fLaC": "a FLAC",
+    b"OggS": "an Ogg",
+    b"\x1aE\xdf\xa3": "a WebM",
+    b"ID3\3": "an MP3",
+    b"ID3\4": "an MP3",
 }
 _MARK_BYTES = 4
 
@@ -56,7 +56,7 @@ class PcmReader:
                 return self._resampler.push(_checked(_from_array(piece)))
             data = self._held + bytes(piece)
             if not self._begun and (kind := _FILE_MARKS.get(data[:_MARK_BYTES])):
-                raise AudioError(f"these bytes are a {kind} file, not raw samples")
+                raise AudioError(f"these bytes are {kind} file, not raw samples")
             enough = self._begun or len(data) >= _MARK_BYTES
             samples = _checked(self._from_bytes(data if enough else b""))
         except AudioError as error:
@@ -93,7 +93,9 @@ def _from_array(piece: ArrayLike) -> np.ndarray:
 
 def _checked(samples: np.ndarray) -> np.ndarray:
     if not (np.abs(samples) <= MAX_FLOAT_PEAK).all():
-        raise AudioError("floats must lie in -1..1, but some are NaN or far outside; are they 16-bit values?")
+        raise AudioError(
+            "floats must lie in -1..1, but some are NaN or far outside, as 16-bit values would be"
+        )
     return samples
 
 

@@ -34,6 +34,7 @@ from fangyan.cli.options import (
 from fangyan.cli.transcribe import check_names
 from fangyan.errors import AudioError, UsageError
 from fangyan.hotwords.phrases import Hotwords
+from fangyan.output.sink import write_utf8
 from fangyan.output.writers import json_line, one_line
 from fangyan.recognition.options import Options
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
@@ -115,6 +116,7 @@ def stream(
     live = recognizer.stream(
         rate, sample_format=sample_format, chunk_ms=chunk_ms, endpoint_ms=endpoint_ms, **vars(options)
     )
+    write_utf8(sys.stdout)
     if input is None:
         tell("Listening. Press Ctrl-C to stop.")
     with _set_on_interrupt(stop):

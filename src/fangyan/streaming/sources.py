@@ -67,7 +67,8 @@ def _sounddevice() -> ModuleType:
         import sounddevice
     except (ImportError, OSError) as error:
         raise UsageError(
-            f"A microphone needs `pip install '.[microphone]'` and, on Linux, libportaudio2 ({error}). "
+            f"A microphone needs sounddevice and, on Linux, libportaudio2 ({error}). "
+            "In fangyan's folder: pip install '.[microphone]'\n"
             "Or name a file, or - for raw samples on standard input."
         ) from error
     return sounddevice
