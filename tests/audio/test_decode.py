@@ -254,6 +254,21 @@ def test_rate_and_layout_may_change_in_mid_stream(tmp_path, suffix, order):
     assert np.linalg.norm(heard) == pytest.approx(np.linalg.norm(LONG), rel=0.1)
 
 
+def test_a_path_may_be_a_string(example):
+    assert np.array_equal(read_samples(str(example)), SPEECH)
+    assert probe_duration(str(example)) == pytest.approx(SECONDS)
+
+
+def test_a_pipe_is_read_unless_its_index_comes_last(tmp_path):
+    def piped(name):
+        with subprocess.Popen(["cat", write_media(tmp_path / name, LONG)], stdout=subprocess.PIPE) as cat:
+            return read_samples(f"/dev/fd/{cat.stdout.fileno()}")
+
+    assert error(piped("a.mkv"), LONG) < 1e-3
+    with pytest.raises(AudioError, match="must be given as a file"):
+        piped("a.mp4")
+
+
 def test_tags_in_a_legacy_encoding_do_no_harm(tmp_path):
     path = write_media(tmp_path / "a.mp3", SPEECH, rate=48000, options={"id3v2_version": "0"})
     path.write_bytes(path.read_bytes() + b"TAG" + "方言".encode("gbk").ljust(125, b"\0"))

@@ -18,7 +18,7 @@ _MAX_ARRAY_CHANNELS = 32
 
 
 def read_blocks(
-    source: Path | BinaryIO,
+    source: str | Path | BinaryIO,
     *,
     start: float | None = None,
     end: float | None = None,
@@ -52,17 +52,17 @@ def read_blocks(
 
 
 def read_samples(
-    path: Path, *, start: float | None = None, end: float | None = None, channel: int | None = None
+    path: str | Path, *, start: float | None = None, end: float | None = None, channel: int | None = None
 ) -> np.ndarray:
     """A whole clip as one mono array."""
     rows = [block[0] for block in read_blocks(path, start=start, end=end, channel=channel)]
     return np.concatenate([np.zeros(0, np.float32), *rows])
 
 
-def probe_duration(path: Path) -> float | None:
+def probe_duration(path: str | Path) -> float | None:
     """Seconds according to the header, which may be an estimate. None if it is silent or unreadable."""
     try:
-        if not path.is_file():  # Probing a pipe would use it up.
+        if not Path(path).is_file():  # Probing a pipe would use it up.
             return None
         with open_track(path) as track:
             return track.duration

@@ -25,8 +25,9 @@ _UNTIMED = ("mp3", "aac", "wav")  # FFmpeg makes up their timestamps, wrongly on
 
 
 @contextmanager
-def open_track(source: Path | BinaryIO) -> Iterator["Track"]:
+def open_track(source: str | Path | BinaryIO) -> Iterator["Track"]:
     """Open a recording. Any failure inside the block becomes an AudioError that names the file."""
+    source = Path(source) if isinstance(source, str) else source
     name = source if isinstance(source, Path) else "the recording"
     try:
         with _opened(source) as file:
@@ -146,6 +147,8 @@ class Track:
                 raise AudioError(
                     f"the file is truncated or corrupt: it holds {self._position:.1f} s of {stated:.1f} s"
                 )
+        if self._failure and not self._position and not self._file.seekable():
+            raise AudioError("no audio could be decoded from the pipe; most MP4s must be given as a file")
         # One bad packet is usually a tag, or the ragged start of a broadcast.
         if self._failure and (self._undecodable > 2 * _JITTER or not self._position):
             raise AudioError(f"the audio is corrupt ({self._failure})")
