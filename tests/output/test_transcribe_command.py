@@ -59,8 +59,8 @@ def test_a_failed_clip_is_reported_and_harms_no_other(cli):
 
 
 def test_a_list_of_one_clip_keeps_its_key(cli):
-    Path("list.jsonl").write_text('{"key": "甲", "audio": "b.wav"}', "gb18030")
-    assert cli("transcribe", "list.jsonl", "--encoding", "gb18030").out == "甲\t要得\n"
+    Path("list.csv").write_text("key,audio\n甲,b.wav", "gb18030")
+    assert cli("transcribe", "list.csv", "--encoding", "gb18030").out == "甲\t要得\n"
 
 
 @pytest.mark.parametrize(

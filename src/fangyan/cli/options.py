@@ -22,7 +22,7 @@ def choice(help: str) -> object:
 InputsArgument = Annotated[
     list[Path], Argument(help="Audio or video files, folders or manifests.", readable=False)
 ]
-EncodingOption = Annotated[str, Option(help="The encoding of manifests and lists, such as gb18030.")]
+EncodingOption = Annotated[str, Option(help="The encoding of lists other than JSON, such as gb18030.")]
 ChannelsOption = Annotated[Channels, choice("Mix the channels, or take each apart.")]
 
 ModelOption = Annotated[str, Option(help="A name from `fangyan models`, or a folder.")]
