@@ -27,6 +27,11 @@ def test_t6_one_script_throughout(script, expected):
     assert text == "".join(word.text for word in words) == expected
 
 
+@pytest.mark.parametrize("written", ["因为这里一群人吃面条", "因為這裡一群人吃麵條"])
+def test_traditional_characters_take_their_everyday_forms(written):
+    assert spell(list(written), "traditional")[0] == "因為這裡一群人吃麵條"
+
+
 def test_punctuation_stays_with_its_word():
     _, words = spell_out(["他说：“涨了3.5%，don't go。”".encode()], "as-written")
     assert [word.text for word in words] == ["他", "说：", "“涨", "了", "3.5%，", "don't", "go。”"]

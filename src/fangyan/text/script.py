@@ -16,7 +16,8 @@ def _converter(config: str) -> opencc.OpenCC:
 def to_script(text: str, script: Script) -> str:
     if script == "as-written":
         return text
-    return _converter("t2s" if script == "simplified" else "s2t").convert(text)
+    # Taiwan's forms: OpenCC's own, such as 喫 and 羣, are not what readers expect.
+    return _converter("t2s" if script == "simplified" else "s2tw").convert(text)
 
 
 def in_every_script(text: str) -> list[str]:
