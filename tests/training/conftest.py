@@ -38,4 +38,4 @@ def fluent(tmp_path_factory, tones):
         streaming={"max_chunk": 8, "truncate_seconds": 0.1},
         checkpoints={"every": 20, "average": 2},
     )
-    return run.train(read_recipe(recipe), quiet=True)
+    return run.train(read_recipe(str(recipe)), quiet=True)

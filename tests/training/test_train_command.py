@@ -9,7 +9,7 @@ import fangyan
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.models.catalogue import CATALOGUE
 from fangyan.training import run, workspace
-from fangyan.training.recipe_file import read_recipe
+from fangyan.training.recipe_file import parse_changes, read_recipe
 from tests.training import toy
 
 SHIPPED = Path(__file__).parents[2] / "recipes"
@@ -137,3 +137,9 @@ def test_no_other_folder_is_harmed(cli, tiny, tones, tmp_path, monkeypatch):
     monkeypatch.setattr(workspace, "_LOCK_SECONDS", 0)
     with workspace.Workspace(tmp_path / "model").locked():
         assert "Another run" in cli("train", recipe).err
+
+
+def test_null_turns_off_what_is_off_by_default():
+    changes = parse_changes([f"{key}=null" for key in ("freeze", "data.validation", "sampling.oversample")])
+    recipe = read_recipe(SHIPPED / "mlslabs.yaml", changes)
+    assert (recipe.freeze, recipe.data.validation, recipe.sampling.oversample) == ((), (), {})

@@ -26,7 +26,7 @@ _ANALYSIS_TIER = re.compile(
     r"|音节|音節|音素|声韵|聲韻|声调|聲調|拼音|音标|音標|翻译|翻譯|备注|備註|释义|釋義|普通话|普通話",
     re.IGNORECASE,
 )
-_PAUSE = re.compile(r"sil\w?|silen(t|ce)|sp\d?|pau|[#_]", re.IGNORECASE)
+_PAUSE = re.compile(r"(sil|sp)\d?|silen(t|ce)|[#_]", re.IGNORECASE)
 _SUFFIXES = [
     form for suffix in (".wav", ".flac", *sorted(MEDIA_SUFFIXES)) for form in (suffix, suffix.upper())
 ]

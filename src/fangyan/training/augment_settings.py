@@ -31,8 +31,12 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
-        is_choice = get_origin(cls.model_fields[str(info.field_name)].annotation) is Literal
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """null empties a list or table that is empty by default, and a choice may be in any case."""
+        field = cls.model_fields[str(info.field_name)]
+        if value is None and field.default in ((), {}):
+            return field.default
+        is_choice = get_origin(field.annotation) is Literal
         return value.lower() if is_choice and isinstance(value, str) else value
 
 

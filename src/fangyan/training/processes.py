@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fangyan.errors import UsageError
 from fangyan.runtime.kernels import has_fast_bfloat16
-from fangyan.runtime.placement import Placement, choose_placement
+from fangyan.runtime.placement import Placement, choose_placement, wants_cuda
 from fangyan.training.recipe import Runtime
 from fangyan.training.task import Tensors
 
@@ -21,8 +21,10 @@ _BUCKET = 1 << 24  # Numbers in one exchange.
 
 class Processes:
     def __init__(self, settings: Runtime) -> None:
-        self.on_cuda = choose_placement(settings.device, "float32").device.type == "cuda"
+        self.on_cuda = wants_cuda(settings.device, "float32")
         self.accelerator = Accelerator(cpu=not self.on_cuda)
+        # Only now that each process has its own GPU: this takes memory on it.
+        usual = choose_placement("cuda" if self.on_cuda else "cpu", "auto")
         self.device: torch.device = self.accelerator.device
         self.count: int = self.accelerator.num_processes
         self.rank: int = self.accelerator.process_index
@@ -31,7 +33,7 @@ class Processes:
             atexit.register(self.accelerator.state.destroy_process_group)
         self.precision: str = settings.precision
         if self.precision == "auto" and self.on_cuda:
-            self.precision = choose_placement("cuda", "auto").precision
+            self.precision = usual.precision
         elif self.precision == "auto":
             self.precision = "bfloat16" if has_fast_bfloat16() else "float32"
         elif self.precision == "float16" and not self.on_cuda:

@@ -15,12 +15,12 @@ from fangyan.training.recipe import Recipe
 _LENGTH_KEYS = {"steps": "epochs", "epochs": "steps"}
 
 
-def read_recipe(path: Path, changes: Mapping[str, Any] | None = None) -> Recipe:
+def read_recipe(path: str | Path, changes: Mapping[str, Any] | None = None) -> Recipe:
     """`changes` replace the values of dotted keys, such as `optimizer.rate`.
 
     Paths in the file are relative to it, and paths in `changes` to the working directory.
     """
-    changes = changes or {}
+    path, changes = Path(path), changes or {}
     values = read_recipe_text(path)
     for key, value in changes.items():
         values.pop(_LENGTH_KEYS.get(key), None)

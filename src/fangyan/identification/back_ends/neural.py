@@ -21,7 +21,6 @@ class Branch(nn.Module):
     def __init__(self, mean: Tensor, deviation: Tensor, width: int) -> None:
         """Both tensors are (layers, the encoder's width)."""
         super().__init__()
-        self.width = width
         self.register_buffer("mean", mean)
         self.register_buffer("deviation", deviation)
         self.layer_logits = nn.Parameter(torch.zeros(len(mean)))
@@ -49,7 +48,8 @@ class Head(nn.Module):
     def __init__(self, branches: Sequence[Branch], labels: int) -> None:
         super().__init__()
         self.branches = nn.ModuleList(branches)
-        self.output = nn.Linear(sum(2 * each.width for each in branches), labels)
+        self.width = branches[0].project.out_features
+        self.output = nn.Linear(2 * self.width * len(branches), labels)
 
     def forward(self, stretches: Sequence[Steps]) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Scores, with the pooled vectors and each branch's frames, which only training reads."""

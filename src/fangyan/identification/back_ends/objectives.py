@@ -50,8 +50,8 @@ class Objective(nn.Module):
         names = sorted(set(families))
         self.register_buffer("family_of_label", torch.tensor([names.index(each) for each in families]))
         self.family = nn.Linear(head.output.in_features, len(names))
-        self.characters = nn.ModuleList(nn.Linear(each.width, characters + 1) for each in head.branches)
-        self.units = nn.ModuleList(nn.Linear(each.width, _UNITS + 1) for each in head.branches)
+        self.characters = nn.ModuleList(nn.Linear(head.width, characters + 1) for _ in head.branches)
+        self.units = nn.ModuleList(nn.Linear(head.width, _UNITS + 1) for _ in head.branches)
         self._centres = [
             _cluster(torch.cat([self._sounds(each, number) for each in sample]))
             for number in range(len(head.branches))
