@@ -5,7 +5,7 @@ import torch
 
 import fangyan
 from fangyan.nn.cache import DecoderCache
-from fangyan.search.beam import attention_beam
+from fangyan.search.beam import BeamRules, _Beam, attention_beam
 from fangyan.search.hypothesis import Hypothesis
 from fangyan.search.loops import is_looping
 from fangyan.search.rescore import rescore
@@ -46,6 +46,18 @@ def test_beam_scores_are_true_with_unequal_prefixes_and_a_growing_cache(engine, 
     for samples, prefix, best in zip(clips, prefixes, found, strict=True):
         assert best.tokens
         assert best.score == pytest.approx(plain_score(engine, samples, prefix, best.tokens), abs=1e-3)
+
+
+@pytest.mark.parametrize(("least", "length"), [(2, 2), (3, 4)])
+def test_an_ending_far_too_short_waits_for_a_leader_that_ranks_higher(least, length):
+    rules = BeamRules(1, 0, length_divisor=float, refill=True, hasty=True, usual_least=lambda limit: least)
+    beam = _Beam(rules, 50, False, None)
+    # After two tokens, ending is a little likelier than going on.
+    steps = iter([{5: -1, 6: -9}, {6: -1, 7: -9}, {0: -0.6, 7: -0.8}, {8: -0.1, 9: -9}, {0: -0.1, 9: -9}])
+    while beam.result is None:
+        offer = next(steps)
+        beam.advance([list(offer.values())], [list(offer)], None)
+    assert beam.result.tokens == (5, 6, 7, 8)[:length]
 
 
 @pytest.mark.parametrize("search", ["ctc-greedy", "ctc-beam", "rescore", "attention"])

@@ -57,7 +57,10 @@ class Pipeline(ABC):
             clip = Clip(Path(audio).stem, Path(audio))
             blocks = clip_blocks(clip, options)
         elif sample_rate is None:
-            raise UsageError("An array of samples needs its sample_rate.")
+            raise UsageError(
+                "Give one path, or an array of samples with its sample_rate. "
+                "For several files, use transcribe_many or identify_many."
+            )
         else:
             clip, blocks = Clip("array"), array_blocks(audio, sample_rate, split=options.channels == "split")
         draft, cutter = self.begin(clip, blocks, options)

@@ -32,6 +32,8 @@ class BeamRules:
     length_divisor: Callable[[int], float] | None = None  # Final scores are divided by this of the length.
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
     hasty: bool = False  # An ending in the lead wins at once, even with a length divisor.
+    # Of the clip's limit. A shorter ending has left speech out, so it waits while the leader ranks higher.
+    usual_least: Callable[[int], float] = lambda limit: 0
 
 
 class FixedStep(Protocol):
@@ -124,7 +126,9 @@ class _Beam:
         # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
         enough = rules.length_divisor is None or rules.hasty or len(self.ended) >= rules.width
         if best and enough and best.total >= leader.total:
-            return best
+            is_short = len(best.tokens) < rules.usual_least(self.limit)
+            if not is_short or self._rank(best) >= self._rank(leader):
+                return best
         if len(leader.tokens) < self.limit and not is_looping(leader.tokens):
             return None
         if best and (self.break_loops or self._rank(best) >= self._rank(leader)):
