@@ -117,7 +117,7 @@ def killed_at(step, command):
 )
 def test_a_kill_at_any_step_is_resumed_to_the_same_bytes(function, source, format, output, fake):
     def command():
-        function([Path(source)], format=format, output=Path(output))
+        function([Path(source)], format=format, output=output)
 
     Path("in/c.wav").unlink()
     command()
@@ -143,7 +143,7 @@ def test_a_kill_at_any_step_is_resumed_to_the_same_bytes(function, source, forma
 @needs_fork
 def test_a_kill_while_resuming_loses_nothing(fake):
     def command():
-        transcribe([Path("in")], output=Path("out/rows.txt"))
+        transcribe([Path("in")], output="out/rows.txt")
 
     assert killed_at(13, command)  # Just after row b is kept, with its line unfinished.
     shutil.copytree("out", "left")
@@ -213,6 +213,23 @@ def test_changed_audio_is_noticed_by_its_content(cli, fake, interrupt):
     assert read("out.txt") == WHOLE.replace("你好再见", "早安晚安")
 
 
+def test_recordings_are_known_under_another_path(cli, fake, interrupt):
+    interrupt("transcribe", "in", "-o", "out.jsonl")
+    folder = Path("in").resolve()
+    assert (cli("transcribe", folder, "-o", "out.jsonl").status, fake.heard) == (0, ["c"])
+    assert read("out.jsonl") == cli("transcribe", folder, "--format", "jsonl").out
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_others_cannot_read_the_journal(cli, fake):
+    modes = set()
+    fake.after_segment = lambda: modes.update(
+        (path.name, path.stat().st_mode & 0o777) for path in Path().glob(f"{JOURNAL}*")
+    )
+    assert cli(*COMMAND).status == 0
+    assert modes == {(JOURNAL.name, 0o600), (f"{JOURNAL}-wal", 0o600)}
+
+
 def test_a_finished_row_is_not_dropped_with_its_input(cli, interrupt):
     interrupt(*COMMAND)
     Path("in/b.wav").unlink()
@@ -262,9 +279,9 @@ def test_a_file_that_appears_during_the_run_is_not_replaced(cli, fake):
 @pytest.mark.parametrize(
     ("first", "second"),
     [
-        ({"output": Path("out.txt")}, "transcribe in -o out.txt"),
-        ({"output": Path("out.txt")}, "transcribe in -o link.txt --overwrite"),
-        ({"output": Path("out"), "format": "challenge"}, "identify in --format challenge -o out --overwrite"),
+        ({"output": "out.txt"}, "transcribe in -o out.txt"),
+        ({"output": "out.txt"}, "transcribe in -o link.txt --overwrite"),
+        ({"output": "out", "format": "challenge"}, "identify in --format challenge -o out --overwrite"),
     ],
 )
 def test_a_second_run_on_the_same_output_is_refused(first, second, cli, fake):

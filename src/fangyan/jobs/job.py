@@ -6,6 +6,7 @@ model. So the writers know nothing of resuming, and a torn line needs no repair.
 
 from collections.abc import Collection, Generator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from fangyan.corpus.clip import Clip
@@ -69,7 +70,7 @@ class Job:
         with closing(engine.run(rest, digests=self._main is not None)) as fresh:
             for clip in self.clips:
                 if self._main and clip.key in self.kept:
-                    transcript = self._main.transcript(self._mark(clip))
+                    transcript = replace(self._main.transcript(self._mark(clip)), audio=str(clip.audio))
                     yield from ((clip, segment) for segment in transcript.segments)
                 else:
                     while not isinstance(result := next(fresh), Finished):
@@ -145,4 +146,5 @@ class Job:
             journal.assign(mark, self._id)
 
     def _mark(self, clip: Clip) -> str:
-        return digest_of(self._fingerprint, clip.key, str(clip.audio), clip.start, clip.end, clip.channel)
+        """Without the path, which may be spelt otherwise next time: a recording is known by its bytes."""
+        return digest_of(self._fingerprint, clip.key, clip.start, clip.end, clip.channel)

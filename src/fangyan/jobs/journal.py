@@ -42,6 +42,7 @@ class Journal:
         self.path = journal_path(output)
         self._busy = f"Another run is writing {output}. Wait for it, or choose another output path."
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch(0o600)  # It holds a copy of the output, which may be closed to others.
         with self._explained():
             self._database = sqlite3.connect(self.path, timeout=0, isolation_level=None)
         try:
