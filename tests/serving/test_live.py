@@ -64,6 +64,7 @@ def test_streams_get_their_own_results_however_fast_they_send(server, model, spe
         (["{}"], "sample_rate: Field required"),
         (['{"sample_rate": 3}'], "sample rate must be"),
         (['{"sample_rate": 16000, "dialect": "shanxi"}'], "ambiguous"),
+        ([json.dumps({"sample_rate": 16000, "dialect": "川" * 60})], "Unknown dialect"),
         (['{"sample_rate": 16000}', b"RIFF0000WAVE"], "WAV file"),
         (['{"sample_rate": 16000}', "stop"], "binary messages"),
     ],
@@ -72,8 +73,9 @@ def test_mistakes_are_named(server, sent, message):
     with server.socket() as websocket:
         for each in sent:
             websocket.send(each)
-        assert message in until_last(websocket)[-1]["error"]["message"]
-        assert close_code(websocket) == 1008
+        told = until_last(websocket)[-1]["error"]["message"]
+        assert message in told and close_code(websocket) == 1008
+        assert websocket.close_reason and told.startswith(websocket.close_reason)
 
 
 def test_an_idle_stream_is_closed_with_its_last_words(model, speech):

@@ -75,10 +75,12 @@ def test_hotwords_arrive_however_they_are_sent(transcribe, server, two_parts, mo
     assert server.post(TRANSCRIBE, files={"file": two_parts.read_bytes(), "hotwords": saved}).is_success
     [hotwords] = {options.hotwords for options in seen}  # One object, so compiled once.
     assert (len(seen), hotwords.phrases, hotwords.weights) == (4, ("解放碑", "朝天门"), (1, 2))
-    in_gbk = server.post(
-        TRANSCRIBE, files={"file": two_parts.read_bytes(), "hotwords": "解放碑".encode("gbk")}
-    )
-    assert "not UTF-8" in in_gbk.text
+
+
+@pytest.mark.parametrize("file_name", ["words.txt", None])
+def test_hotwords_in_another_encoding_are_refused(server, brief, file_name):
+    form = {"file": brief.read_bytes(), "hotwords": (file_name, "解放碑".encode("gbk"))}
+    assert "'hotwords' is not UTF-8" in server.post(TRANSCRIBE, files=form).json()["error"]["message"]
 
 
 def test_the_client_may_list_as_many_hotwords_as_the_limit_says(transcribe):
@@ -97,6 +99,7 @@ def test_the_client_may_list_as_many_hotwords_as_the_limit_says(transcribe):
         ({"extra_body": {"dialect": "sichuang"}}, openai.BadRequestError, "Did you mean sichuan"),
         ({"extra_body": {"hotword": "解放碑"}}, openai.BadRequestError, "Did you mean hotwords"),
         ({"extra_body": {"hotwords": "解放碑,0"}}, openai.BadRequestError, "line 1"),
+        ({"extra_body": {"hotwords": {"解放碑": 2}}}, openai.BadRequestError, "not a mapping"),
         ({"file": b""}, openai.BadRequestError, "the recording: the file is empty"),
         ({"file": b"not audio" * 99}, openai.BadRequestError, "is not audio"),
     ],

@@ -62,3 +62,29 @@ def test_it_serves_on_loopback_and_finishes_its_requests_when_stopped(tiny, mode
         assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
     finally:
         process.kill()
+
+
+def test_a_second_signal_of_either_kind_stops_it_at_once(tiny, brief):
+    command = [
+        sys.executable,
+        "-m",
+        "fangyan",
+        "serve",
+        "--model",
+        tiny("dolphin", causal=True),
+        "--port",
+        "0",
+    ]
+    process = subprocess.Popen([*command, "--precision", "float32"], stderr=subprocess.PIPE, text=True)
+    try:
+        with (
+            Caller(process.stderr.readline().split()[-1]) as server,
+            server.raw_upload(brief.read_bytes(), 999),
+        ):
+            wait_until(lambda: server.metric("fangyan_queued_requests"))
+            process.terminate()
+            assert "Stopping" in process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+            assert (process.communicate(timeout=60)[1], process.returncode) == ("", -signal.SIGINT)
+    finally:
+        process.kill()

@@ -68,8 +68,9 @@ def serve(
         recognizer.name = recognizer.identifier.name = name
         server = Server(recognizer, listener, api_key, limits)
 
-        def stop(number: int, _: object) -> None:
-            signal.signal(number, signal.SIG_DFL)
+        def stop(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             server.stop()
             tell("Stopping once the requests in progress are answered. Press Ctrl-C again to stop now.")
 

@@ -19,6 +19,7 @@ PROTOCOL = "fangyan"
 
 _MOST_BACKLOG = 30  # Seconds. Beyond this the socket is not read, which slows the sender down.
 _CLOSE_CODES = {429: 1013, 500: 1011}  # Any other failure is the caller's: 1008.
+_REASON_BYTES = 123  # All that a closing frame holds.
 
 
 class Conversation:
@@ -37,7 +38,9 @@ class Conversation:
             elif not isinstance(fault, WebSocketDisconnect):
                 refusal = Refusal.of(fault)
                 await self._send({"type": "error", **refusal.body()})
-                await self._socket.close(_CLOSE_CODES.get(refusal.status, 1008))
+                # A caller who is still sending sees only this.
+                reason = str(refusal).encode()[:_REASON_BYTES].decode(errors="ignore")
+                await self._socket.close(_CLOSE_CODES.get(refusal.status, 1008), reason)
 
     async def _converse(self, places: Places) -> Exception | None:
         try:

@@ -1,6 +1,7 @@
 """Receiving a form with a recording in it, within the limits."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -55,9 +56,10 @@ class _Parser(MultiPartParser):
         super().on_header_value(data, start, end)
 
     def on_part_end(self) -> None:
+        part = self._current_part  # A file's `data` is empty.
+        self._hold(len(part.data))
+        _text(part.data, part.field_name[:40])  # Starlette would take any other encoding for Latin-1.
         super().on_part_end()
-        if isinstance(value := self.items[-1][1], str):
-            self._hold(len(value.encode()))
 
     def _hold(self, size: int) -> None:
         self._held += size
@@ -116,12 +118,15 @@ def _bounded(request: Request, limits: Limits) -> Request:
 async def _values(form: FormData, limits: Limits) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in form.multi_items():
-        name = key.partition("[")[0]  # Clients write a list's items as name[] or name[0].
+        name = key.partition("[")[0]  # Clients write name[] or name[0] for a list, name[key] for a mapping.
         if key == "file" or value == "":
             continue
         if name == "hotwords" and isinstance(value, UploadFile):
             value = await _hotword_text(value, limits)
         if name in _LISTS:
+            if re.search(r"\[\d*[^\d\]]", key):
+                advice = "Send a list, not a mapping. A hotword's weight follows a comma: 解放碑,2."
+                raise Refusal(400, "invalid_value", f"{name}: {advice}", name)
             values.setdefault(name, []).append(value)
         else:
             values[name] = value
@@ -131,10 +136,14 @@ async def _values(form: FormData, limits: Limits) -> dict[str, Any]:
 async def _hotword_text(file: UploadFile, limits: Limits) -> str:
     if (file.size or 0) > limits.field_bytes:
         raise too_many_hotwords(limits)
+    return _text(await file.read(), "hotwords")
+
+
+def _text(data: bytes | bytearray, field: str) -> str:
     try:
-        text = (await file.read()).decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Refusal(400, "invalid_value", "The hotword file is not UTF-8 text.", "hotwords")
+        raise Refusal(400, "invalid_value", f"The field {field!r} is not UTF-8 text.", field)
     return text
