@@ -54,6 +54,8 @@ class Whisper(Family):
             refill=True,
             # In a short window, waiting lets the divisor reward a hypothesis that says everything again.
             hasty=settings.padding_seconds is not None,
+            # Two tokens for each second after the fourth. In a shorter clip, waiting invents text.
+            usual_least=lambda limit: 2 * (limit / _TOKENS_PER_SECOND - 5),
         )
         layers, heads = config.decoder.layers, config.decoder.heads
         self.alignment_heads = tuple((layer, head) for layer, head in settings.alignment_heads) or tuple(
