@@ -19,6 +19,11 @@ from tempfile import TemporaryDirectory
 
 TASKS = ["transcribe", "identify", "stream", "score", "train"]
 SIZES = ["one", "many", "long"]
+# With word times, as the other interfaces give.
+REQUESTS = {
+    "transcribe": {"fields": {"response_format": "verbose_json", "timestamp_granularities[]": "word"}},
+    "identify": {"route": "identifications"},
+}
 CLIENTS = 16
 
 
@@ -156,8 +161,7 @@ def through_server(task, model, folder, sizes):
             if task == "stream":
                 await stream(port, path)
             else:
-                route = "transcriptions" if task == "transcribe" else "identifications"
-                assert (await upload(port, path.read_bytes(), route=route))[0] == 200
+                assert (await upload(port, path.read_bytes(), **REQUESTS[task]))[0] == 200
 
     async def run(port, size):
         paths = iter(recordings(folder, size))

@@ -68,8 +68,10 @@ async def exchange(port, head, body=b"", hang_up=None):
     try:
         writer.write(f"{head}\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode())
         share, stay = hang_up or (1, 0)
-        writer.write(body[: round(len(body) * share)])
-        await writer.drain()
+        sent = memoryview(body)[: round(len(body) * share)]
+        for at in range(0, len(sent), 1 << 20):  # In one piece, asyncio would copy it several times.
+            writer.write(sent[at : at + (1 << 20)])
+            await writer.drain()
         if hang_up:
             return await asyncio.sleep(stay, (None, b""))
         headers = (await reader.readuntil(b"\r\n\r\n")).decode()
@@ -81,11 +83,15 @@ async def exchange(port, head, body=b"", hang_up=None):
             await writer.wait_closed()
 
 
-async def upload(port, data, hang_up=None, route="transcriptions"):
+async def upload(port, data, hang_up=None, route="transcriptions", fields=None):
     mark = "fangyan-benchmark-boundary"
     head = f"POST /v1/audio/{route} HTTP/1.1\r\nContent-Type: multipart/form-data; boundary={mark}"
-    part = f'--{mark}\r\nContent-Disposition: form-data; name="file"; filename="clip.wav"\r\n\r\n'
-    return await exchange(port, head, part.encode() + data + f"\r\n--{mark}--\r\n".encode(), hang_up)
+    part = f"--{mark}\r\nContent-Disposition: form-data; name="
+    before = "".join(f'{part}"{name}"\r\n\r\n{value}\r\n' for name, value in (fields or {}).items())
+    before += f'{part}"file"; filename="clip.wav"\r\n\r\n'
+    return await exchange(
+        port, head, b"".join([before.encode(), data, f"\r\n--{mark}--\r\n".encode()]), hang_up
+    )
 
 
 async def metrics(port):
