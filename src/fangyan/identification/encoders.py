@@ -76,9 +76,12 @@ class NetworkEncoder(Encoder):
         self.blocks, self.frame_seconds = engine.network.encoder.blocks, engine.family.frame_seconds
 
     def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
-        for batch, features in self.engine.feature_batches(speech, full_window=False):
+        def encode(batch: Sequence[int], features: Sequence[Tensor]) -> Sequence[int]:
             with tap(batch):
                 self.engine.encoder_states(features)
+            return batch
+
+        self.engine.over_batches(encode, speech, full_window=False)
 
     def serves(self, speech: Sequence[Samples], full_window: bool) -> bool:
         window, shortest = self.engine.family.window, min(map(len, speech))

@@ -1,12 +1,12 @@
 """From stretches of speech to tokens: one encoder pass, then the dialect, the search and the times."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import get_args
+from typing import TypeVar, get_args
 
 import torch
 from torch import Tensor
@@ -21,9 +21,12 @@ from fangyan.nn.network import Network
 from fangyan.recognition.decoded import Decoded, Named, Watch
 from fangyan.recognition.options import Options, Search
 from fangyan.recognition.searching import Batch
+from fangyan.runtime.lanes import side_by_side
 from fangyan.runtime.placement import Placement
 from fangyan.search.align import TokenTime, align_attention, align_ctc
 from fangyan.search.hypothesis import Hypothesis, log_probabilities
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Engine:
         self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
     ) -> list[Decoded]:
         """A stretch on which the decoder gets stuck is decoded again, with repetition forbidden."""
+        if options.hotwords:
+            self.biaser.compile(options.hotwords)  # Once, before threads would each do so.
         results = self._decode_all(speech, options, watch, break_loops=False)
         if stuck := [index for index, result in enumerate(results) if result.hypothesis.stuck]:
             again = [speech[index] for index in stuck]
@@ -71,12 +76,12 @@ class Engine:
 
     @torch.inference_mode()
     def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
-        openings: dict[int, Opening] = {}
-        for batch, features in self.feature_batches(speech, options.full_window):
-            _, cache = self.encode(features)
-            found = self.family.open(self.network.decoder, cache, None, always_chinese=options.challenge)
-            openings |= zip(batch, found, strict=True)
-        return [Named(each.dialect_probabilities, each.region) for _, each in sorted(openings.items())]
+        def name(_: Sequence[int], features: Sequence[Tensor]) -> list[Opening]:
+            cache = self.encode(features)[1]
+            return self.family.open(self.network.decoder, cache, None, always_chinese=options.challenge)
+
+        openings = self.over_batches(name, speech, options.full_window)
+        return [Named(each.dialect_probabilities, each.region) for each in openings]
 
     def encode(self, features: Sequence[Tensor]) -> tuple[list[Tensor], DecoderCache]:
         """Each clip's encoder output (frames, width), and an empty decoder cache over them all."""
@@ -103,25 +108,50 @@ class Engine:
     def _decode_all(
         self, speech: Sequence[Samples], options: Options, watch: Watch, break_loops: bool
     ) -> list[Decoded]:
-        search = options.search or self.family.default_search
-        results: dict[int, Decoded] = {}
-        for batch, features in self.feature_batches(speech, options.full_window, search == "attention"):
+        def encode(batch: Sequence[int], features: Sequence[Tensor]) -> list[Tensor]:
             with watch(batch):
-                states = self.encoder_states(features)
-            chosen = [speech[index] for index in batch]
-            results |= zip(batch, self.finish(chosen, states, options, break_loops), strict=True)
+                return self.encoder_states(features)
+
+        def finish(batch: Sequence[int], states: Sequence[Tensor]) -> list[Decoded]:
+            return self.finish([speech[index] for index in batch], states, options, break_loops)
+
+        full_window = options.full_window
+        if self.placement.pads or (options.search or self.family.default_search) != "attention":
+            return self.over_batches(
+                lambda batch, each: finish(batch, encode(batch, each)), speech, full_window
+            )
+        results: dict[int, Decoded] = {}
+        for batch in self.batches(self._frames(speech, full_window), beam_search=True):
+            states = self.over_batches(encode, speech, full_window, only=batch)
+            results |= zip(batch, finish(batch, states), strict=True)
         return [results[index] for index in range(len(speech))]
 
-    def feature_batches(
-        self, speech: Sequence[Samples], full_window: bool, beam_search: bool = False
-    ) -> Iterable[tuple[list[int], list[Tensor]]]:
-        """The indices and features of each batch, from the shortest stretches to the longest."""
-        family = self.family
-        lengths = [family.window(len(samples), full_window) * 100 // SAMPLE_RATE for samples in speech]
-        return self.placement.feed(
-            (batch, [family.features(speech[index], full_window) for index in batch])
-            for batch in self.batches(lengths, beam_search)
-        )
+    def over_batches(
+        self,
+        work: Callable[[Sequence[int], Sequence[Tensor]], Sequence[Result]],
+        speech: Sequence[Samples],
+        full_window: bool,
+        only: Sequence[int] | None = None,
+    ) -> list[Result]:
+        """A result for each stretch, or `only` some. `work` takes the indices and features of a batch."""
+        chosen = range(len(speech)) if only is None else only
+        lengths = self._frames([speech[index] for index in chosen], full_window)
+
+        def prepared(batch: Sequence[int]) -> tuple[Sequence[int], list[Tensor]]:
+            return batch, [self.family.features(speech[index], full_window) for index in batch]
+
+        if self.placement.precision == "int8":
+            costs = dict(zip(chosen, lengths, strict=True))
+            results = side_by_side(lambda index: work(*prepared([index]))[0], costs)
+        else:
+            results = {}
+            batches = ([chosen[place] for place in batch] for batch in self.batches(lengths))
+            for batch, features in self.placement.feed(map(prepared, batches)):
+                results |= zip(batch, work(batch, features), strict=True)
+        return [results[index] for index in chosen]
+
+    def _frames(self, speech: Sequence[Samples], full_window: bool) -> list[int]:
+        return [self.family.window(len(samples), full_window) * 100 // SAMPLE_RATE for samples in speech]
 
     def batches(self, lengths: Sequence[int], beam_search: bool = False) -> Iterator[list[int]]:
         # Without padding, only the steps of a beam search gain from company.

@@ -1,6 +1,7 @@
 """int8 matrix products on x86, from the two libraries that ship inside torch."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from torch import Tensor
 Product = Callable[[Tensor, Tensor], Tensor]
 
 _ZERO = 128  # Both libraries want unsigned activations.
+_WARNING_FILTERS = threading.Lock()  # Layers are packed in threads, which share the filters.
 
 
 @cache
@@ -46,7 +48,7 @@ def _pack_onednn(weight: Tensor, scale: Tensor) -> Product:
 
 
 def _pack_fbgemm(weight: Tensor, scale: Tensor) -> Product:
-    with warnings.catch_warnings():
+    with _WARNING_FILTERS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*quantized tensor creation functions")
         offsets = torch.zeros(len(scale), dtype=torch.long)
         quantised = torch._make_per_channel_quantized_tensor(weight, scale.double(), offsets, 0)
