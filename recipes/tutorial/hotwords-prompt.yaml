@@ -14,14 +14,14 @@ network:
   kernel: 15
   merge_kernel: 3
 streaming: {min_chunk: 4, max_chunk: 24, full_context: 0.4, truncate_seconds: 0.15}
-steps: 3500
+steps: 6000
 batch: {seconds: 24}
 # Muon learns several times faster here. The stem's output is scaled up, so its rate is scaled down.
 optimizer: {muon: true, rate: 2.5e-3, warmup: 0.02, schedule: linear, weight_decay: 0.05, rates: {stem.out: 0.1}}
 loss: {ctc: 0.5, dialect: 3}
-hotwords: {method: prompt, respell: 0.6, distractors: 3}
+hotwords: {method: prompt}
 augmentation:
   noise: {probability: 0.15, snr_db: [15, 35]}
   spec_augment: {time_masks: 1, max_frames: 10, band_masks: 1, max_bands: 8}
-checkpoints: {every: 1750}
+checkpoints: {every: 2000}
 runtime: {workers: 0, cache_megabytes: 1200}

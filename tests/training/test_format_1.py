@@ -20,11 +20,19 @@ def test_a_dolphin_still_knows_the_toy_language(tones):
     assert [(each.text, each.dialect) for each in results] == [(row["text"], row["dialect"]) for row in rows]
 
 
-@pytest.mark.parametrize("family", ["firered", "whisper"])
-def test_random_weights_give_what_they_gave(speech, family):
-    recognizer = fangyan.load(FORMAT_1 / family, device="cpu", precision="float32")
-    [segment] = recognizer.transcribe(speech[:16_000], 16_000, detect_speech=False, beam=1).segments
-    expected = json.loads((FORMAT_1 / "results.json").read_bytes())[family]
+@pytest.mark.parametrize(
+    ("name", "folder", "options"),
+    [
+        ("firered", "firered", {"beam": 1}),
+        ("whisper", "whisper", {"beam": 1}),
+        ("encoder", "hotwords", {"hotwords": {"一二": 100}, "hotword_methods": ["encoder"]}),
+        ("prompt", "hotwords", {"hotwords": {"一二": 100}, "hotword_methods": ["prompt"]}),
+    ],
+)
+def test_random_weights_give_what_they_gave(speech, name, folder, options):
+    recognizer = fangyan.load(FORMAT_1 / folder, device="cpu", precision="float32")
+    [segment] = recognizer.transcribe(speech[:16_000], 16_000, detect_speech=False, **options).segments
+    expected = json.loads((FORMAT_1 / "results.json").read_bytes())[name]
     assert (segment.text, segment.confidence) == (
         expected["text"],
         pytest.approx(expected["confidence"], 1e-3),

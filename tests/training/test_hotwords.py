@@ -45,5 +45,14 @@ def test_lists_hold_true_phrases_respellings_and_distractors():
     assert sum(any(phrase in text for phrase in phrases) for text, phrases in draws) > 120
     assert any(phrase in "今天下雨" for _, phrases in draws for phrase in phrases)
     respelt = [(text, phrases) for text, phrases in draws if text != "我是张明"]
-    assert {text for text, _ in respelt} == {"我是章明", "我是张铭"}
+    assert {text for text, _ in respelt} == {"我是章明", "我是张铭", "我是章铭"}
     assert all(any(each in text and each not in "我是张明" for each in phrases) for text, phrases in respelt)
+
+
+def test_a_name_follows_its_listed_spelling_and_a_common_word_does_not():
+    texts = [f"夏天见{name}" for name in ("张明", "章铭", "下雨", "李华")]
+    lists = PhraseLists(HotwordTraining(method="prompt"), texts)
+    draws = [lists.draw(texts[0], np.random.default_rng(seed)) for seed in range(200)]
+    assert {text[:3] for text, _ in draws} == {"夏天见"}
+    assert any("下天" in phrases for _, phrases in draws)
+    assert any("章铭" in text and "章铭" in phrases for text, phrases in draws)

@@ -24,6 +24,7 @@ class Bias:
     states: Tensor  # The encoder's output.
     graph: ContextGraph | None = None
     prompt: tuple[int, ...] = ()
+    reaches_ctc: bool = False  # The states were changed, and the CTC head is meant to hear that.
 
 
 class Biaser:
@@ -54,10 +55,10 @@ class Biaser:
         if "graph" in methods and (attention or phrases):
             graph = compiled.whole_graph if attention else compiled.graph(phrases)
         phrases = phrases[: _LEAST_SHOWN + len(states) // _FRAMES_PER_PHRASE]
-        if "encoder" in methods and phrases and (module := self._network.context):
+        if module := self._network.context if "encoder" in methods and phrases else None:
             states = module(states[None], compiled.vectors(module, phrases))[0]
         prompt = [token for each in phrases for token in compiled.tokens(each)] if "prompt" in methods else []
-        return Bias(states, graph, tuple(prompt))
+        return Bias(states, graph, tuple(prompt), bool(module and module.config.biases_ctc))
 
     @cached_property
     def _spellings(self) -> Spellings:

@@ -182,8 +182,8 @@ class Engine:
                 self.biaser.bias(hotwords, options.hotword_methods, each, posteriors, search == "attention")
                 for each, posteriors in zip_longest(states, ctc)
             ]
-        for index, (bias, plain) in enumerate(zip(biases, states, strict=True)):
-            if bias.states is not plain and family.config.context and family.config.context.biases_ctc:
+        for index, bias in enumerate(biases):
+            if bias.reaches_ctc:
                 ctc[index] = self.ctc_log_probs(bias.states)
         cache = self.remember([bias.states for bias in biases])
         openings = family.open(decoder, cache, options.dialect, always_chinese=options.challenge)
@@ -202,6 +202,7 @@ class Engine:
             prefixes,
             limits,
             ctc,
+            [bias.reaches_ctc for bias in biases],
             graphs,
             hotwords or None,
             self.placement.accelerated,

@@ -33,6 +33,7 @@ class Batch:
     prefixes: Sequence[Sequence[int]]
     limits: Sequence[int]
     ctc: Sequence[Tensor]
+    biased_ctc: Sequence[bool]  # Whether the CTC head heard the encoder's hotword module.
     graphs: Sequence[ContextGraph | None]
     hotwords: CompiledHotwords | None
     fixed_shapes: bool
@@ -53,7 +54,10 @@ class Batch:
             if graph:  # Every candidate may hold a phrase, and the decoder must be able to refuse it.
                 plain = ctc_greedy(log_probs)
                 candidates.append(replace(plain, bonus=graph.read(plain.tokens).earned))
-        shares = [_CTC_SHARE if graph else 0 for graph in self.graphs]
+        shares = [
+            _CTC_SHARE if graph or biased else 0
+            for graph, biased in zip(self.graphs, self.biased_ctc, strict=True)
+        ]
         return rescore(self.decoder, self.cache, self.prefixes, found, self.rules.end, shares)
 
     def alone(self, index: int) -> DecoderCache:

@@ -108,10 +108,10 @@ class Streaming(Section):
 
 class HotwordTraining(Section):
     method: Literal["encoder", "prompt"]
-    empty: Probability = 0.15  # Clips that get no list.
-    spoken: Probability = 0.8  # Lists that hold a phrase of their clip.
-    respell: Probability = 0.3
-    distractors: int = Field(default=4, ge=0, le=64)  # At most.
+    empty: Probability = 0.05  # Clips that get no list.
+    spoken: Probability = 0.9  # Lists that hold phrases of their clip.
+    respell: Probability = 0.55  # Of a rare character in such a phrase.
+    distractors: int = Field(default=3, ge=0, le=64)  # At most.
     shortest: Count = 2  # Characters.
     longest: Count = 4
 

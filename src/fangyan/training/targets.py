@@ -71,7 +71,7 @@ class NetworkExamples(Examples):
     def example(
         self, utterance: Utterance, augment: Callable[[Tensor], Tensor], rng: np.random.Generator | None
     ) -> Example:
-        family, phrases = self._family, []
+        family, phrases, spoken = self._family, [], utterance.text
         if self._lists:
             # In validation a clip always gets the same list.
             chance = rng or np.random.default_rng(list(utterance.text.encode()))
@@ -94,6 +94,8 @@ class NetworkExamples(Examples):
         target.add([family.rules.end])
         if room := family.config.decoder.positions:
             del target.tokens[room + 1 :], target.weights[room + 1 :]  # Joined clips may overrun.
+        if self._method == "prompt":  # The CTC head sees no prompt, so it cannot know of a respelling.
+            text = family.vocabulary.encode(spoken)
         return Example(augment(family.features(utterance.samples, full_window=False)), text, target, phrases)
 
     def collate(self, examples: Sequence[Example]) -> Tensors:

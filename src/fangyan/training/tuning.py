@@ -15,6 +15,7 @@ from fangyan.training.recipe import Lora, Optimizer, Recipe
 from fangyan.training.task import Task
 
 _LAYER = re.compile(r"(?P<owner>.*?)(?:blocks|layers)\.(?P<index>\d+)\.")
+_INNER_WEIGHT = re.compile(rf"{_LAYER.pattern}.*weight$|context\.(?!embedding)")
 _INPUT_LAYER = re.compile(r"stem|embed|positions|conv")
 
 
@@ -43,7 +44,7 @@ class Tuning:
             # Decay would shrink the old rows of a table in which only the new ones learn.
             decays = parameter.ndim > 1 and not name.endswith("bias") and name not in task.new_rows
             parameter.data = parameter.data.float()
-            is_matrix = parameter.ndim == 2 and name.endswith("weight") and bool(_LAYER.match(name))
+            is_matrix = parameter.ndim == 2 and bool(_INNER_WEIGHT.match(name))
             groups[factors[name], decays, self._thaws[name], is_matrix and recipe.optimizer.muon].append(
                 parameter
             )
