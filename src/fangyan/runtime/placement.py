@@ -15,7 +15,7 @@ from fangyan.runtime.kernels import best_kernel
 class Placement:
     device: torch.device
     precision: str
-    # On a CPU one clip already fills the cores, so padding would only add work, and clips stay independent.
+    # On a CPU, padding would only add work, and without it clips stay independent.
     pads: bool
     batch_clips: int
     batch_frames: int  # Of features, padding included: bounds the memory of a batch.
