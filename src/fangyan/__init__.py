@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fangyan.errors import AudioError, DataError, FangyanError, ModelError, UsageError
-from fangyan.results import Segment, Transcript, Word
+from fangyan.results import Gap, Segment, Transcript, Word
 
 if TYPE_CHECKING:
     from fangyan.hotwords.phrases import Hotwords
@@ -19,6 +19,7 @@ __all__ = [
     "AudioError",
     "DataError",
     "FangyanError",
+    "Gap",
     "Hotwords",
     "Identifier",
     "ModelError",

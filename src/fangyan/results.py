@@ -3,7 +3,10 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, Literal
+
+# no-text: speech was detected, and the model wrote nothing for it. not-speech: other loud sound.
+GapCause = Literal["no-text", "not-speech"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,17 @@ class Segment:
     region: str | None = None  # The model's own token: a province is not always a dialect.
     confidence: float | None = None
     words: tuple[Word, ...] = ()
+    language: str | None = None  # A code such as zh, yue or en.
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Sound that got no text."""
+
+    start: float
+    end: float
+    channel: int | None
+    cause: GapCause
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +57,12 @@ class Transcript:
     dialect_probabilities: Mapping[str, float] | None = None
     segments: tuple[Segment, ...] = ()
     error: str | None = None
+    gaps: tuple[Gap, ...] = ()
+    # The part of the recording, and the speaker, that a manifest's row named.
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+    speaker: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -40,6 +40,10 @@ WorkersOption = Annotated[int | None, Option(min=1, help="With --engine ray: by 
 HubOption = Annotated[Hub, choice("Where to download from; auto tries both.")]
 
 DialectOption = Annotated[str | None, Option(help="Force this dialect, by label or Chinese name.")]
+LanguageOption = Annotated[
+    str, Option(help="A code such as zh, yue or en. auto: Chinese, unless it is clearly another language.")
+]
+PromptOption = Annotated[str | None, Option(help="Text that steers the model's spelling and style.")]
 HotwordsOption = Annotated[Path | None, Option(help="A phrase a line, with an optional weight.")]
 HotwordMethodOption = Annotated[
     list[str] | None,

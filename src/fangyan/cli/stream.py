@@ -15,6 +15,7 @@ from typer import Argument, Option
 
 import fangyan
 from fangyan.audio import SAMPLE_RATE, SampleFormat
+from fangyan.cli.names import check_names
 from fangyan.cli.options import (
     DeviceOption,
     DialectOption,
@@ -23,15 +24,16 @@ from fangyan.cli.options import (
     HotwordsOption,
     HubOption,
     IdentifierOption,
+    LanguageOption,
     ModelOption,
     PrecisionOption,
+    PromptOption,
     ScriptOption,
     ThreadsOption,
     choice,
     hotword_methods,
     tell,
 )
-from fangyan.cli.transcribe import check_names
 from fangyan.errors import AudioError, UsageError
 from fangyan.hotwords.phrases import Hotwords
 from fangyan.output.sink import write_utf8
@@ -64,6 +66,8 @@ def stream(
     realtime: Annotated[bool, Option("--realtime", help="Read a file no faster than it plays.")] = False,
     format: Annotated[Literal["text", "jsonl"], choice("jsonl has the partial results too.")] = "text",
     dialect: DialectOption = None,
+    language: LanguageOption = "auto",
+    prompt: PromptOption = None,
     identifier: IdentifierOption = None,
     hotwords: HotwordsOption = None,
     hotword_method: HotwordMethodOption = None,
@@ -81,6 +85,8 @@ def stream(
 
     options = Options(
         dialect=dialect,
+        language=language,
+        prompt=prompt,
         script=script,
         words=format == "jsonl",
         hotwords=Hotwords.read(hotwords, encoding) if hotwords else None,

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from fangyan.cli.names import check_names
 from fangyan.cli.options import (
     ChannelsOption,
     DeviceOption,
@@ -18,10 +19,12 @@ from fangyan.cli.options import (
     HubOption,
     IdentifierOption,
     InputsArgument,
+    LanguageOption,
     ModelOption,
     OutputOption,
     OverwriteOption,
     PrecisionOption,
+    PromptOption,
     QuietOption,
     ScriptOption,
     ThreadsOption,
@@ -32,10 +35,10 @@ from fangyan.cli.options import (
 )
 from fangyan.cli.results import name_missing_labels, started, write_results
 from fangyan.corpus.clip import Clip
-from fangyan.dialects import CHALLENGE_LABELS, KNOWN_LABELS, canonical_label, require_label
+from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import AudioError
 from fangyan.hotwords.phrases import Hotwords
-from fangyan.identification.labels import forced_and_identified, no_text
+from fangyan.identification.labels import forced_and_identified
 from fangyan.identification.stored import identifier_files
 from fangyan.jobs.job import Job
 from fangyan.jobs.task import Task
@@ -49,6 +52,8 @@ def transcribe(
     inputs: InputsArgument,
     model: ModelOption = DEFAULT_MODEL,
     dialect: DialectOption = None,
+    language: LanguageOption = "auto",
+    prompt: PromptOption = None,
     identifier: IdentifierOption = None,
     hotwords: HotwordsOption = None,
     hotword_method: HotwordMethodOption = None,
@@ -78,6 +83,8 @@ def transcribe(
     format = format or infer_format(output)
     options = Options(
         dialect=dialect,
+        language=language,
+        prompt=prompt,
         script=script,
         channels=channels,
         search=search,
@@ -102,23 +109,6 @@ def transcribe(
         if format == "challenge":
             _warn_of_labels("+".join(map(str, identifier or [])) or running.name, running.dialects)
         write_results(job, running, quiet)
-
-
-def check_names(model: str, dialect: str | None) -> None:
-    """Refuse a wrong name now, not after a long download."""
-    source = resolve(model)
-    if isinstance(source, Entry) and "transcription" not in source.abilities:
-        raise no_text(source.name)
-    if dialect is None:
-        return
-    if isinstance(source, Entry) and source.family == "dolphin":
-        from fangyan.models.dolphin import REGIONS
-
-        require_label(dialect, sorted(set(REGIONS.values())), source.name)
-    elif isinstance(source, Entry):
-        require_label(dialect, KNOWN_LABELS if "dialect" in source.abilities else (), source.name)
-    else:
-        canonical_label(dialect)  # A folder's model may have labels of its own.
 
 
 def _require_audio_before_download(model: str, clips: Sequence[Clip]) -> None:

@@ -12,7 +12,7 @@ from fangyan.identification.views import draw_view, reversed_view
 from fangyan.models.family import Samples
 from fangyan.recognition.cutting import Cutter
 from fangyan.recognition.options import Options
-from fangyan.recognition.pipeline import clip_blocks
+from fangyan.recognition.reading import clip_blocks
 
 _LONGEST_SECONDS = 12.0
 _VIEWS_PER_LABEL = 200

@@ -14,7 +14,7 @@ from typing import Any
 
 from fangyan.errors import FangyanError, UsageError
 from fangyan.output.sink import ENCODING_ERRORS, FileSink
-from fangyan.results import Segment, Transcript, Word
+from fangyan.results import Gap, Segment, Transcript, Word
 
 FORMAT = 1
 
@@ -80,7 +80,8 @@ class Journal:
             Segment(**each | {"words": tuple(Word(**word) for word in each["words"])})
             for each in row["segments"]
         )
-        return Transcript(**row | {"segments": tuple(segments)})
+        gaps = tuple(Gap(**each) for each in row.get("gaps", ()))
+        return Transcript(**row | {"segments": tuple(segments), "gaps": gaps})
 
     def keep(self, mark: str, job: str, audio_digest: str, transcript: Transcript) -> None:
         packed = zlib.compress(transcript.to_json().encode(errors=ENCODING_ERRORS), 1)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
@@ -10,13 +11,22 @@ from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.recognition.cutting import Stretch
 from fangyan.recognition.decoded import Decoded, Named
 from fangyan.recognition.options import Options
-from fangyan.results import Segment, Transcript, Word
+from fangyan.results import Gap, Segment, Transcript, Word
 from fangyan.search.align import TokenTime
 from fangyan.text.join import join_text
 from fangyan.text.words import SpeltWord, spell_out
 
 _SYLLABLE_SECONDS = 0.24  # Alignment marks an instant; a word lasts this long unless the next comes sooner.
 _TICK = 0.001
+
+
+@dataclass(frozen=True)
+class Passage:
+    """All that one stretch adds to a transcript. It depends on no other stretch."""
+
+    segments: tuple[Segment, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    evidence: Mapping[str, float] = field(default_factory=dict)  # Dialect probabilities, times samples.
 
 
 class Draft:
@@ -26,10 +36,15 @@ class Draft:
         self.clip, self._options = clip, options
         self.error: str | None = None
         self._segments: list[Segment] = []
-        self._evidence: Counter[str] = Counter()  # Each label's probability, weighted by samples.
+        self._gaps: list[Gap] = []
+        self._evidence: Counter[str] = Counter()
 
-    def add(self, stretch: Stretch, result: Decoded | Named) -> Segment | None:
-        """The stretch's segment, unless nothing was said in it."""
+    def add(self, passage: Passage) -> None:
+        self._segments += passage.segments
+        self._gaps += passage.gaps
+        self._evidence.update(passage.evidence)
+
+    def passage(self, stretch: Stretch, result: Decoded | Named) -> Passage:
         probabilities = dict(result.dialect_probabilities or {})
         if self._options.challenge:
             probabilities = {
@@ -46,12 +61,9 @@ class Draft:
             confidence, is_heard = result.hypothesis.confidence if text else None, bool(text)
             if text and result.times:
                 timed = _time_words(words, result.times, start, end)
-        if is_heard or self._options.challenge:
-            self._evidence.update(
-                {label: value * len(stretch.samples) for label, value in probabilities.items()}
-            )
+        evidence = {label: value * len(stretch.samples) for label, value in probabilities.items()}
         if not is_heard:
-            return None
+            return Passage(evidence=evidence if self._options.challenge else {})
         mixed = self._options.channels == "mix"
         segment = Segment(
             start=round(start, 3),
@@ -63,8 +75,7 @@ class Draft:
             confidence=confidence and round(confidence, 4),
             words=timed,
         )
-        self._segments.append(segment)
-        return segment
+        return Passage((segment,), evidence=evidence)
 
     def finish(self, model: str, samples: int, reading_error: str | None) -> Transcript:
         total = self._evidence.total() or 1
@@ -79,6 +90,11 @@ class Draft:
             dialect_probabilities=probabilities or None,
             segments=tuple(self._segments),
             error=reading_error or self.error,
+            gaps=tuple(self._gaps),
+            start=self.clip.start,
+            end=self.clip.end,
+            channel=self.clip.channel,
+            speaker=self.clip.speaker,
         )
 
     def _label(self, probabilities: Mapping[str, float]) -> str | None:

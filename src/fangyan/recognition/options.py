@@ -34,6 +34,10 @@ class Options:
     challenge: bool = False  # Decode short clips whole, and choose among the 16 ChinaVoices labels only.
     hotwords: Hotwords | None = None  # Or whatever `Hotwords.of` takes, such as a list of phrases.
     hotword_methods: tuple[HotwordMethod, ...] = ()  # None named: all that the model supports.
+    language: str = "auto"  # A code such as zh, yue or en. auto: Chinese, unless it is clearly another.
+    prompt: str | None = None  # Text that steers the model's spelling and style, and is never written.
+    track: int | Literal["all"] | None = None  # Of a file with several audio tracks. None: choose one.
+    rate: int | None = None  # Hertz, of files that hold raw samples with no header.
 
     def __post_init__(self) -> None:
         require_choice("script", self.script, Script)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.decode import array_blocks, read_blocks
+from fangyan.audio.decode import array_blocks
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.inputs import collect_clips
 from fangyan.errors import AudioError, ModelError, UsageError
@@ -18,6 +18,7 @@ from fangyan.recognition.assembly import Draft
 from fangyan.recognition.cutting import Cutter, Stretch
 from fangyan.recognition.decoded import Decoded, Named, Namer
 from fangyan.recognition.options import Options
+from fangyan.recognition.reading import clip_blocks
 from fangyan.results import Segment, Transcript
 from fangyan.runtime.heap import release_gaps
 from fangyan.runtime.placement import out_of_memory
@@ -92,8 +93,9 @@ class Pipeline(ABC):
                 yield draft.clip, draft.finish(self.name, step.samples, step.error)
             elif isinstance(result := next(decoded), ModelError):
                 draft.error = str(result)
-            elif segment := draft.add(step, result):
-                yield draft.clip, segment
+            else:
+                draft.add(passage := draft.passage(step, result))
+                yield from ((draft.clip, segment) for segment in passage.segments)
 
     def _windows(self, jobs: Iterable[tuple[Draft, Cutter]]) -> Iterator[list[Step]]:
         """The work in input order, in lots of bounded size."""
@@ -129,10 +131,3 @@ class Pipeline(ABC):
         # One stretch that fails must not cost the others their results, and half a lot may fit in memory.
         half = len(stretches) // 2
         return [*self._decode(stretches[:half], options), *self._decode(stretches[half:], options)]
-
-
-def clip_blocks(clip: Clip, options: Options) -> Iterator[np.ndarray]:
-    if clip.audio is None:
-        raise AudioError(f"The manifest names no audio for {clip.key}.")
-    split = options.channels == "split"
-    yield from read_blocks(clip.audio, start=clip.start, end=clip.end, channel=clip.channel, split=split)

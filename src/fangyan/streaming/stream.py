@@ -174,9 +174,10 @@ class Stream:
 
     def _update(self, span: Span, decoded: Decoded, final: bool) -> Update | None:
         # A draft for each, since a stream that kept its past would grow without end.
-        segment = Draft(_CLIP, self._options).add(Stretch(span.start, 0, span.samples), decoded)
-        if segment is None:
+        passage = Draft(_CLIP, self._options).passage(Stretch(span.start, 0, span.samples), decoded)
+        if not passage.segments:
             return None
+        [segment] = passage.segments
         return Update(**{field.name: getattr(segment, field.name) for field in fields(segment)}, final=final)
 
     def _next_due(self) -> int:

@@ -1,0 +1,23 @@
+"""Checking the names of a model and a dialect before anything is downloaded."""
+
+from fangyan.dialects import KNOWN_LABELS, canonical_label, require_label
+from fangyan.identification.labels import no_text
+from fangyan.models.catalogue import Entry
+from fangyan.models.download import resolve
+
+
+def check_names(model: str, dialect: str | None) -> None:
+    """Refuse a wrong name now, not after a long download."""
+    source = resolve(model)
+    if isinstance(source, Entry) and "transcription" not in source.abilities:
+        raise no_text(source.name)
+    if dialect is None:
+        return
+    if isinstance(source, Entry) and source.family == "dolphin":
+        from fangyan.models.dolphin import REGIONS
+
+        require_label(dialect, sorted(set(REGIONS.values())), source.name)
+    elif isinstance(source, Entry):
+        require_label(dialect, KNOWN_LABELS if "dialect" in source.abilities else (), source.name)
+    else:
+        canonical_label(dialect)  # A folder's model may have labels of its own.
