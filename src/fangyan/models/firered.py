@@ -1,5 +1,6 @@
 """FireRedASR2-AED and FireRedLID: their files, the search of one and the labels of the other."""
 
+import math
 import struct
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +34,10 @@ _LABEL_OF_GROUP = {
 }
 
 
+def _length_penalty(length: int) -> float:
+    return math.pow((6 + length) / 6, 0.6)
+
+
 class FireRed(Family):
     name = "firered"
     time_shift = -0.06  # Its CTC head fires late.
@@ -47,7 +52,7 @@ class FireRed(Family):
             end=end,
             suppressed=(*suppressed, self.start),
             temperature=1.25,
-            length_divisor=lambda length: ((6 + length) / 6) ** 0.6,
+            length_divisor=_length_penalty,
         )
         self.ctc_suppressed = (*self.rules.suppressed, end)
 
