@@ -54,7 +54,7 @@ class _Tier:
         return 0 if _TRANSCRIPT_TIER.search(self.name) else 1 + bool(self.parent)
 
 
-def annotation_rows(files: Sequence[Path], root: Path, encoding: str) -> Iterator[Row]:
+def annotation_rows(files: Sequence[Path], root: Path, encoding: str, chosen: str | None) -> Iterator[Row]:
     """Keys are the file's name, the tier's number if several hold speech, and the span in milliseconds."""
     warn = logging.getLogger(__name__).warning
     elan = {file.with_suffix("") for file in files if _is_elan(file)}
@@ -65,7 +65,7 @@ def annotation_rows(files: Sequence[Path], root: Path, encoding: str) -> Iterato
     for file, name in zip(files, unique_keys(files, root), strict=True):
         tiers, linked = _read_elan(file) if _is_elan(file) else (_read_praat(file, encoding), [])
         tiers = [tier for tier in tiers if tier.intervals]
-        speech = _speech_tiers(tiers)
+        speech = _speech_tiers([tier for tier in tiers if not chosen or tier.name in chosen.split(",")])
         guessed += [tier.name for tier, _ in speech if tier.rank and len(tiers) > 1]
         yield from sorted(
             _rows(file, name, speech, _media(file, linked)), key=lambda row: row.fields["start"]

@@ -26,18 +26,19 @@ _STORAGE_FOLDERS = frozenset(("wav", "wavs", "audio", "audios", "clips", "train"
 
 
 def read_manifest(
-    path: Path, *, encoding: str = "utf-8", audio: bool | Literal["optional"] = True
+    path: Path, *, encoding: str = "utf-8", tier: str | None = None, audio: bool | Literal["optional"] = True
 ) -> list[Clip]:
     """The clips of a file or folder, in its order.
 
     With `audio=True` every clip must name a recording, which need not exist. With `audio=False`
     recordings are ignored and `Clip.audio` is None. With "optional", all clips name one or none does.
+    `tier` names the tiers that hold the transcript, with commas between several.
     """
     path = Path(path)
     if not path.exists():
         raise DataError(f"{path} does not exist.")
     read_rows = _folder_rows if path.is_dir() else _file_rows
-    clips = _make_clips(read_rows(path, encoding, bool(audio)), audio)
+    clips = _make_clips(read_rows(path, encoding, bool(audio), tier), audio)
     if not clips:
         raise DataError(f"{path} holds no {'recordings or lists' if path.is_dir() else 'rows'}.")
     if audio and path.is_dir():
@@ -106,14 +107,14 @@ def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _file_rows(path: Path, encoding: str, audio: bool) -> Iterable[Row]:
+def _file_rows(path: Path, encoding: str, audio: bool, tier: str | None = None) -> Iterable[Row]:
     suffix = _suffix(path)
     if suffix in _WORKBOOK_SUFFIXES:
         raise DataError(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
     if is_media(path):
         raise DataError(f"{path} is a recording. Give a list of clips or a folder.")
     if suffix in _ANNOTATION_SUFFIXES:
-        return _annotation_rows([path], path.parent, encoding)
+        return _annotation_rows([path], path.parent, encoding, tier)
     # An encoding that is named for a spreadsheet must not garble the results that are read with it.
     text = read_text(path, None if suffix in _JSON_SUFFIXES else encoding)
     if suffix in _JSON_SUFFIXES or text.lstrip().startswith("{"):
@@ -130,7 +131,7 @@ def _file_rows(path: Path, encoding: str, audio: bool) -> Iterable[Row]:
     return kaldi.list_rows(path, text)
 
 
-def _folder_rows(folder: Path, encoding: str, audio: bool) -> Iterator[Row]:
+def _folder_rows(folder: Path, encoding: str, audio: bool, tier: str | None = None) -> Iterator[Row]:
     lists = _lists_in(folder)
     if lists and lists[0].parent == folder and not (folder / "wav.scp").is_file():
         yield from _file_rows(lists[0], encoding, audio)
@@ -142,7 +143,7 @@ def _folder_rows(folder: Path, encoding: str, audio: bool) -> Iterator[Row]:
     elif (submission := _submission_in(folder)) and not find_files(folder):
         yield from _submission_rows(submission, encoding)
     elif annotations := find_files(folder, _ANNOTATION_SUFFIXES):
-        for row in _annotation_rows(annotations, folder, encoding):
+        for row in _annotation_rows(annotations, folder, encoding, tier):
             yield from _with_label([row], _known_label(_folder_label(row.source, folder) or ""))
     else:
         files = find_files(folder)
@@ -172,10 +173,10 @@ def _submission_rows(files: list[Path], encoding: str) -> Iterable[Row]:
     return merged.values()
 
 
-def _annotation_rows(files: list[Path], root: Path, encoding: str) -> Iterator[Row]:
+def _annotation_rows(files: list[Path], root: Path, encoding: str, tier: str | None) -> Iterator[Row]:
     from fangyan.corpus.annotations import annotation_rows
 
-    return annotation_rows(files, root, encoding)
+    return annotation_rows(files, root, encoding, tier)
 
 
 def _with_label(rows: Iterable[Row], label: str | None) -> Iterator[Row]:
