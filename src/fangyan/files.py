@@ -1,6 +1,8 @@
 """Writing files without harming what is already there."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,13 +22,32 @@ def check_output(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
         raise UsageError(f"{path} exists. Pass --overwrite to replace it.")
 
 
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe or a device, which can be neither replaced nor read back."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A temporary path that becomes `path` only if the block finishes."""
+    """A temporary path whose content goes to `path` only if the block finishes.
+
+    A link, pipe or device is written through, and a file that is replaced keeps its mode.
+    """
+    if is_stream(path):
+        with tempfile.TemporaryDirectory() as folder:
+            yield (temporary := Path(folder, path.name))
+            with temporary.open("rb") as source, path.open("wb") as stream:
+                shutil.copyfileobj(source, stream)
+        return
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        if path.is_file():
+            temporary.touch(0o600)  # The old file may be closed to others.
         yield temporary
+        if path.is_file():
+            shutil.copymode(path, temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,9 +1,11 @@
 """The command around a fake recogniser."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -50,6 +52,23 @@ def test_options_reach_the_recogniser(cli, fake):
     assert options.words and options.full_window and not options.detect_speech
 
 
+@pytest.mark.parametrize("command", ["transcribe", "identify"])
+@pytest.mark.parametrize(("typed", "track"), [("1", 1), ("ALL", "all")])
+def test_the_track_and_rate_reach_the_reader(command, typed, track, cli, fake):
+    assert cli(command, "a.wav", "--track", typed, "--rate", "8000").status == 0
+    assert (fake.options.track, fake.options.rate) == (track, 8000)
+
+
+@pytest.mark.filterwarnings("default")
+def test_the_librarys_warnings_are_one_line_messages(cli, fake):
+    def warn():
+        logging.getLogger("fangyan.audio").warning("%s has\ntwo tracks.", "b.wav")
+        warnings.warn_explicit("It is\nquiet.", UserWarning, fangyan.__file__, 1)
+
+    fake.after_segment = warn
+    assert cli("transcribe", "b.wav").err == "fangyan: b.wav has two tracks.\nfangyan: It is quiet.\n"
+
+
 def test_a_failed_clip_is_reported_and_harms_no_other(cli):
     done = cli("transcribe", "a.wav", "gone.wav", "b.wav")
     assert (done.status, done.out) == (1, "a\t你好再见\ngone\t\nb\t要得\n")
@@ -71,6 +90,7 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav --dialect shanxi", "ambiguous"),
         ("a.wav --dialect sichuan --model whisper-tiny", "no dialect labels"),
         ("a.wav --beam 0", "beam"),
+        ("a.wav --track first", "number or all"),
         ("a.wav --workers 2", "--engine ray"),
         ("a.wav -o b.wav", "--overwrite"),
         ("a.wav -o a.wav --overwrite", "one of the inputs"),

@@ -10,6 +10,7 @@ import typer
 
 from fangyan.cli import data
 from fangyan.cli.identify import identify
+from fangyan.cli.messages import warnings_as_messages
 from fangyan.cli.models import models
 from fangyan.cli.score import score
 from fangyan.cli.serve import serve
@@ -54,7 +55,8 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="fangyan")
+        with warnings_as_messages():
+            app(prog_name="fangyan")
     except (FangyanError, OSError) as error:
         print(f"fangyan: {error}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, FangyanError) else 1)

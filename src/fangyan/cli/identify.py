@@ -17,8 +17,11 @@ from fangyan.cli.options import (
     OverwriteOption,
     PrecisionOption,
     QuietOption,
+    RateOption,
     ThreadsOption,
+    TrackOption,
     WorkersOption,
+    track_choice,
 )
 from fangyan.cli.results import name_missing_labels, started, write_results
 from fangyan.dialects import CHALLENGE_LABELS
@@ -50,6 +53,8 @@ def identify(
     output: OutputOption = None,
     overwrite: OverwriteOption = False,
     channels: ChannelsOption = "mix",
+    track: TrackOption = None,
+    rate: RateOption = None,
     encoding: EncodingOption = "utf-8",
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -71,7 +76,9 @@ def identify(
     clips = collect_clips(inputs, encoding=encoding)
     read = [*inputs, *identifier_files(identifier or [])]
     destination = Destination(chosen, output, clips, read, dialects_only=True)
-    options = Options(channels=channels, challenge=chosen == "challenge")
+    options = Options(
+        channels=channels, track=track_choice(track), rate=rate, challenge=chosen == "challenge"
+    )
     task = Task(
         tuple(models),
         tuple(identifier or ()),

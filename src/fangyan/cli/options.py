@@ -2,10 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated, Literal, cast, get_args
 
 from typer import Argument, Option
 
+from fangyan.errors import UsageError
 from fangyan.jobs.engine import EngineName
 from fangyan.models.catalogue import Hub
 from fangyan.output.destination import DialectFormat, Format
@@ -24,6 +25,13 @@ InputsArgument = Annotated[
 ]
 EncodingOption = Annotated[str, Option(help="The encoding of lists other than JSON, such as gb18030.")]
 ChannelsOption = Annotated[Channels, choice("Mix the channels, or take each apart.")]
+TrackOption = Annotated[
+    str | None,
+    Option(metavar="N|all", help="Of a file with several audio tracks; by default, one is chosen."),
+]
+RateOption = Annotated[
+    int | None, Option(min=1, metavar="HZ", help="The sample rate of files that hold raw samples.")
+]
 
 ModelOption = Annotated[str, Option(help="A name from `fangyan models`, or a folder.")]
 IdentifierOption = Annotated[
@@ -68,6 +76,16 @@ QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 def hotword_methods(names: list[str] | None) -> tuple[HotwordMethod, ...]:
     """`Options` checks them."""
     return tuple(cast(HotwordMethod, name.lower()) for name in names or ())
+
+
+def track_choice(text: str | None) -> int | Literal["all"] | None:
+    if text is None:
+        return None
+    if text.lower() == "all":
+        return "all"
+    if not text.isdecimal():
+        raise UsageError(f"--track takes a track's number or all, not '{text}'.")
+    return int(text)
 
 
 def tell(message: str) -> None:

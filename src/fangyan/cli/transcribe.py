@@ -26,12 +26,15 @@ from fangyan.cli.options import (
     PrecisionOption,
     PromptOption,
     QuietOption,
+    RateOption,
     ScriptOption,
     ThreadsOption,
+    TrackOption,
     WorkersOption,
     choice,
     hotword_methods,
     tell,
+    track_choice,
 )
 from fangyan.cli.results import name_missing_labels, started, write_results
 from fangyan.corpus.clip import Clip
@@ -62,6 +65,8 @@ def transcribe(
     overwrite: OverwriteOption = False,
     script: ScriptOption = "simplified",
     channels: ChannelsOption = "mix",
+    track: TrackOption = None,
+    rate: RateOption = None,
     encoding: EncodingOption = "utf-8",
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -87,6 +92,8 @@ def transcribe(
         prompt=prompt,
         script=script,
         channels=channels,
+        track=track_choice(track),
+        rate=rate,
         search=search,
         beam=beam,
         words=format not in ("text", "challenge"),
