@@ -24,6 +24,12 @@ InputsArgument = Annotated[
     list[Path], Argument(help="Audio or video files, folders or manifests.", readable=False)
 ]
 EncodingOption = Annotated[str, Option(help="The encoding of lists other than JSON, such as gb18030.")]
+TierOption = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="The tier or column that holds the transcript. Separate several with commas."
+    ),
+]
 ChannelsOption = Annotated[Channels, choice("Mix the channels, or take each apart.")]
 TrackOption = Annotated[
     str | None,
