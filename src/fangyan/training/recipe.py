@@ -19,6 +19,7 @@ Parts = Annotated[tuple[str, ...], one_or_many]
 class Dataset(Section):
     manifest: Path
     encoding: str = "utf-8"
+    tier: str | None = None  # The tiers or the column that hold the transcript.
     dialect: Label | None = None  # For the clips that have no label.
     share: float | None = Field(default=None, gt=0, lt=1)  # Of the clips drawn, whatever the size of the set.
     converted: Annotated[tuple[Path, ...], one_or_many] = ()  # Manifests of voice-converted copies.
