@@ -4,15 +4,13 @@ import logging
 import os
 import secrets
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.util import find_spec
-from unittest.mock import patch
 
 from fangyan.errors import FangyanError, UsageError
 
 THREADS = 2  # For each worker, by default: with one, a node would hold a model for every core.
-_ROW_STORE_BYTES = 512 << 20  # Only rows pass through Ray's store: workers read audio themselves.
 
 
 def is_private() -> bool:
@@ -38,40 +36,37 @@ def connected(cpus: int | None) -> Iterator[None]:
             "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would copy the working folder.
         }
     # Ray reads some settings as it is imported, and reports a dead worker on standard output.
-    with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):
+    with _environment(settings), redirect_stdout(sys.stderr), ExitStack() as undo:
         import ray
         import ray.data
 
+        from fangyan.jobs.head_node import HeadNode
+
+        logging.getLogger("ray").setLevel(logging.ERROR)
         try:
-            _start(cpus)
-            # Ray Data logs its plans and its stack traces to the terminal, and to its own files as well.
-            for handler in logging.getLogger("ray.data").handlers:
-                if handler.name == "console":
-                    handler.setLevel(logging.CRITICAL)
-            yield
-        finally:
-            ray.shutdown()
+            address = None
+            if is_private():
+                undo.callback((node := HeadNode(cpus)).stop)
+                address = node.address
+            undo.callback(ray.shutdown)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ValueError, RuntimeError, OSError, ray.exceptions.RayError) as error:
+            step = "start a Ray cluster" if is_private() else "join the Ray cluster that RAY_ADDRESS names"
+            raise FangyanError(f"Cannot {step}: {error}") from error
+        # Ray Data logs its plans and its stack traces to the terminal, and to its own files as well.
+        for handler in logging.getLogger("ray.data").handlers:
+            if handler.name == "console":
+                handler.setLevel(logging.CRITICAL)
+        yield
 
 
-def _start(cpus: int | None) -> None:
-    import ray
-    from ray._private.node import Node
-
+@contextmanager
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
-        if not is_private():
-            ray.init(logging_level=logging.ERROR, log_to_driver=False)
-            return
-        # Even with no dashboard and no usage statistics, Ray starts the dashboard's process, which asks three
-        # cloud metadata addresses where it is. No setting stops that, and Ray Data does not need the process.
-        with patch.object(Node, "start_api_server"):
-            ray.init(
-                "local",
-                num_cpus=cpus,
-                object_store_memory=_ROW_STORE_BYTES,
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-            )
-    except (ValueError, RuntimeError, OSError, ray.exceptions.RayError) as error:
-        step = "start a Ray cluster" if is_private() else "join the Ray cluster that RAY_ADDRESS names"
-        raise FangyanError(f"Cannot {step}: {error}") from error
+        yield
+    finally:
+        for name in settings:
+            os.environ.pop(name, None)
+        os.environ.update(before)
