@@ -41,14 +41,14 @@ def native_config(settings: Mapping[str, Any]) -> Qwen3ASRConfig:
     if fixed != (_BANDS, _CHUNK_FRAMES, "default"):
         raise ValueError(f"config.json gives the bands, chunk and rotary type {fixed}, unlike any Qwen3-ASR")
     theta = rope.get("rope_theta") or text["rope_theta"]
-    config = Qwen3ASRConfig(
-        audio_config={name: audio[name] for name in _AUDIO_SETTINGS},
-        text_config={name: text[name] for name in _TEXT_SETTINGS}
+    chosen = {
+        "audio_config": {name: audio[name] for name in _AUDIO_SETTINGS},
+        "text_config": {name: text[name] for name in _TEXT_SETTINGS}
         | {"rope_parameters": {"rope_type": "default", "rope_theta": theta}, "use_cache": False},
-        tie_word_embeddings=text.get("tie_word_embeddings") or parts.get("tie_word_embeddings", False),
-    )
-    config._attn_implementation = {"": "sdpa", "audio_config": "sdpa", "text_config": ATTENTION}
-    return config
+        "tie_word_embeddings": text.get("tie_word_embeddings") or parts.get("tie_word_embeddings", False),
+    }
+    attention = {"": "sdpa", "audio_config": "sdpa", "text_config": ATTENTION}
+    return Qwen3ASRConfig.from_dict(chosen, attn_implementation=attention)
 
 
 def empty_network(config: Qwen3ASRConfig) -> QwenNetwork:
