@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +37,20 @@ def test_a_lanes_error_reaches_the_caller(two_threads):
     with pytest.raises(ZeroDivisionError):
         side_by_side(lambda job: 1 / job, {0: 1, 1: 1})
     assert side_by_side(lambda job: 1 / job, {2: 1, 1: 1}) == {2: 0.5, 1: 1}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_forked_child_gets_lanes_of_its_own(two_threads):
+    def work():
+        assert side_by_side(abs, {-1: 1, -2: 1}) == {-1: 1, -2: 2}
+
+    work()
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
 
 
 @pytest.mark.skipif(not best_kernel(), reason="int8 needs AVX2")

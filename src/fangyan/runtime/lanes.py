@@ -1,6 +1,7 @@
 """Giving clips their own cores. Cores that share one clip wait for each other at every operation."""
 
 import heapq
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,3 +52,8 @@ def _pool(lanes: int, threads: int) -> ThreadPoolExecutor:
     list(pool.map(narrow, range(lanes)))
     torch.set_num_threads(threads)
     return pool
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of a pool's threads, and would wait for them for ever.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
