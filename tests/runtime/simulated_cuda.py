@@ -216,6 +216,8 @@ def plugged_in():
         _lazy_init=lambda: None,
         is_available=lambda: True,
         is_bf16_supported=lambda including_emulation=True: True,
+        get_arch_list=lambda: ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"],
+        get_device_capability=lambda device=None: (8, 9),
         mem_get_info=lambda: (16 << 30, 16 << 30),
         Stream=_Stream,
         current_stream=_Stream,

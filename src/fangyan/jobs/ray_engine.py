@@ -118,9 +118,9 @@ def _wants_gpus(task: Task, cluster_has_gpus: bool) -> bool:
         return False
     if not is_private():
         return True
-    import torch
+    from fangyan.runtime.placement import wants_cuda
 
-    return torch.cuda.is_available()  # Ray also counts a GPU that this build of PyTorch cannot use.
+    return wants_cuda(task.device, task.precision)  # Ray also counts a GPU that PyTorch cannot use.
 
 
 @contextmanager

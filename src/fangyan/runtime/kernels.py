@@ -61,11 +61,12 @@ ONEDNN = Kernel(127, _pack_onednn)
 # Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow. oneDNN is also
 # five times slower there on the few rows of a decoder step.
 FBGEMM = Kernel(63, _pack_fbgemm)
+NARROW_ONEDNN = Kernel(63, _pack_onednn)  # For a PyTorch without FBGEMM's operators.
 
 
 @cache
 def best_kernel() -> Kernel | None:
-    """The kernel for this processor, or None if it has no fast one."""
+    """The kernel for this processor, or None if no fast one works on it."""
     # oneDNN and torch each keep the code for 1,024 shapes, and every clip length brings new ones. That would
     # take hours of audio, and 700 MB, to level off. Both read the setting when they are first used.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -74,14 +75,26 @@ def best_kernel() -> Kernel | None:
     if not abilities.get("avx2"):
         return None
     has_vnni = abilities.get("avx512_vnni") or abilities.get("avx_vnni")
-    return ONEDNN if has_vnni and _is_exact(ONEDNN) else FBGEMM
+    fastest_first = (ONEDNN, FBGEMM, NARROW_ONEDNN) if has_vnni else (FBGEMM, NARROW_ONEDNN)
+    return next(filter(_is_exact, fastest_first), None)
 
 
 def _is_exact(kernel: Kernel) -> bool:
-    """An environment setting can keep a library from instructions that the processor has."""
-    size, limit = 64, kernel.weight_limit
-    product = kernel.pack(torch.full((size, size), limit, dtype=torch.int8), torch.ones(size))
-    return bool((product(torch.full((1, size), 127.0), torch.ones(1, 1)) == 127 * limit * size).all())
+    """Whether the kernel runs, and gets products right up to the largest.
+
+    PyTorch promises neither library's operators, and has deprecated the tensors that FBGEMM's take. A setting
+    can also keep a library from instructions that the processor has.
+    """
+    limit, generator = kernel.weight_limit, torch.Generator().manual_seed(0)
+    weight = torch.randint(-limit, limit + 1, (48, 64), generator=generator)
+    rows = torch.randint(-127, 128, (3, 64), generator=generator).float()
+    weight[0], weight[1], rows[0] = limit, -limit, 127
+    scale = 2.0 ** (torch.arange(len(weight)) % 3)
+    try:
+        found = kernel.pack(weight.to(torch.int8), scale)(rows * 2, torch.full((len(rows), 1), 2.0))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return found.equal((rows.double() @ weight.double().T * scale).float())
 
 
 def has_fast_bfloat16() -> bool:

@@ -1,5 +1,6 @@
 """Choosing the device and precision, and how much to batch there."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import torch
 
 from fangyan.errors import ModelError, UsageError
 from fangyan.runtime.ahead import Item, one_ahead
+from fangyan.runtime.cuda import cuda_obstacle
 from fangyan.runtime.heap import keep_activations
 from fangyan.runtime.kernels import best_kernel
 
@@ -33,11 +35,14 @@ class Placement:
 
 def wants_cuda(device: str, precision: str) -> bool:
     """Unlike `choose_placement`, this takes no memory on a GPU."""
-    if device == "auto":
-        return precision != "int8" and torch.cuda.is_available()
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UsageError("PyTorch sees no CUDA device. Use the CPU, or install a CUDA build of PyTorch.")
-    return device == "cuda"
+    if device == "cpu" or (device, precision) == ("auto", "int8"):
+        return False
+    obstacle = cuda_obstacle()
+    if obstacle and device == "cuda":
+        raise UsageError(obstacle)
+    if obstacle and torch.cuda.is_available():
+        logging.getLogger("fangyan").warning("Running on the CPU. %s", obstacle)
+    return obstacle is None
 
 
 def choose_placement(device: str, precision: str) -> Placement:
@@ -56,7 +61,7 @@ def choose_placement(device: str, precision: str) -> Placement:
     if precision == "auto":
         precision = "int8" if best_kernel() else "float32"
     elif precision == "int8" and not best_kernel():
-        raise UsageError("int8 needs an x86 processor with AVX2. Use float32.")
+        raise UsageError("int8 needs an x86 processor with AVX2, and PyTorch's int8 kernels. Use float32.")
     keep_activations()
     return Placement(torch.device("cpu"), precision, pads=False, batch_clips=8, batch_frames=9000)
 

@@ -15,6 +15,7 @@ from fangyan.audio.effects import change_speed
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError, FangyanError
 from fangyan.models.family import Samples
+from fangyan.runtime.cores import usable_cores
 from fangyan.text.join import join_text
 from fangyan.training.augment import Augmenter
 from fangyan.training.corpus import Skipped, read_clip
@@ -49,7 +50,7 @@ class Loader(Dataset[Loaded | FangyanError]):
         self._room = recipe.runtime.cache_megabytes << 20
         self._workers = recipe.runtime.workers
         if self._workers is None:
-            cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             self._workers = max(1, min(8, cores - 1 if on_cuda else cores // 8))
 
     def load(self, parts: Iterable[Sequence[Draw]], in_workers: bool = True) -> Iterator[Loaded]:

@@ -10,6 +10,7 @@ from accelerate.utils import gather_object
 from torch import Tensor
 
 from fangyan.errors import UsageError
+from fangyan.runtime.cores import set_threads
 from fangyan.runtime.kernels import has_fast_bfloat16
 from fangyan.runtime.placement import Placement, choose_placement, wants_cuda
 from fangyan.training.recipe import Runtime
@@ -21,6 +22,7 @@ _BUCKET = 1 << 24  # Numbers in one exchange.
 
 class Processes:
     def __init__(self, settings: Runtime) -> None:
+        set_threads(None)
         self.on_cuda = wants_cuda(settings.device, "float32")
         self.accelerator = Accelerator(cpu=not self.on_cuda)
         # Only now that each process has its own GPU: this takes memory on it.
