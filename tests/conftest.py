@@ -1,3 +1,4 @@
+import os
 import sys
 from functools import cache
 from importlib import import_module
@@ -13,6 +14,36 @@ from fangyan.cli.app import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+MARK_OF_FIXTURE = {"whisper": "network", "shared": "shared"}
+MAY_SKIP_IN_CI = ("gpu", "network", "shared")
+
+
+def pytest_itemcollected(item):
+    for fixture, mark in MARK_OF_FIXTURE.items():
+        if fixture in item.fixturenames:
+            item.add_marker(mark)
+
+
+def _forbid_skip(report, node):
+    """CI installs all that the other tests need, so a skip there means that something went untested."""
+    is_excused = hasattr(report, "wasxfail") or any(map(node.get_closest_marker, MAY_SKIP_IN_CI))
+    if report.skipped and os.environ.get("CI") == "true" and not is_excused:
+        report.outcome = "failed"
+        report.longrepr = (
+            f"In CI, only tests marked {', '.join(MAY_SKIP_IN_CI)} may skip. {report.longrepr[2]}"
+        )
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _forbid_skip((yield), item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _forbid_skip((yield), collector)
 
 
 @pytest.fixture(scope="session")

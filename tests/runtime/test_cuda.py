@@ -1,4 +1,4 @@
-"""The CUDA path on a simulated device, with tiny random models."""
+"""The CUDA path with tiny random models: on the GPU if there is one, and else on a simulated device."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,23 +12,21 @@ from fangyan.identification.back_ends import neural_training, tabpfn
 from fangyan.identification.settings import NeuralSettings, Settings
 from fangyan.nn.network import Network
 from fangyan.runtime import graphs
+from fangyan.runtime.cuda import cuda_obstacle
 from fangyan.runtime.placement import choose_placement
 from fangyan.training.recipe_file import read_recipe
 from fangyan.training.run import train
 from tests.identification.test_identifier import NearestMean
 from tests.media import write_media
+from tests.runtime.real_cuda import counted
 from tests.runtime.simulated_cuda import plugged_in
 from tests.streaming.drive import finals, run
 from tests.training import toy
 
-pytestmark = [
-    pytest.mark.skipif(
-        sys.platform != "linux" or not torch.__version__.endswith("+cpu"),
-        reason="the simulated device needs PyTorch's CPU build for Linux",
-    ),
-    pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN"),
-]
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN")]
 
+IS_REAL = cuda_obstacle() is None
+needs_gradients = pytest.mark.skipif(not IS_REAL, reason="the simulated device computes no gradients")
 VARIANTS = {
     "dolphin": {"hotword_module": True, "prompt": True},
     "qwen": {"says": ("language", "ĠChinese", "<asr_text>")},
@@ -37,7 +35,9 @@ VARIANTS = {
 
 @pytest.fixture(autouse=True)
 def counts():
-    with plugged_in() as counts:
+    if not IS_REAL and (sys.platform != "linux" or torch.backends.cuda.is_built()):
+        pytest.skip("needs a GPU, or PyTorch's CPU build for Linux to simulate one")
+    with counted() if IS_REAL else plugged_in() as counts:
         yield counts
 
 
@@ -50,11 +50,16 @@ def load(tiny, family, **where):
     return fangyan.load(tiny(family, **VARIANTS.get(family, {})), **where)
 
 
+def half_precision():
+    return "bfloat16" if torch.cuda.get_device_capability() >= (8, 0) else "float16"
+
+
 def out_of_memory(*_):
     raise torch.OutOfMemoryError
 
 
-def test_the_device_keeps_cudas_rules():
+@pytest.mark.skipif(IS_REAL, reason="checks the simulation")
+def test_the_simulated_device_keeps_cudas_rules():
     ones = torch.ones(2, device="cuda")
     assert (ones + torch.tensor(1))[torch.tensor([0])].tolist() == [2]
     for mistake in (lambda: ones + torch.ones(2), lambda: torch.ones(2)[ones.long()], ones.numpy):
@@ -87,7 +92,7 @@ def test_searches_give_the_cpus_text_and_times(tiny, clips, monkeypatch, family,
 @pytest.mark.parametrize("family", ["dolphin", "firered", "whisper", "qwen"])
 def test_the_defaults_run_with_every_hotword_method(tiny, clips, counts, family):
     engine, clips = load(tiny, family).engine, clips[2:] if family == "qwen" else clips[:2]
-    assert engine.placement.dtype == torch.bfloat16
+    assert engine.placement.dtype == getattr(torch, half_precision())
     plain = engine.decode(clips, fangyan.Options(words=False))[-1]
     phrase = b"".join(plain.pieces).decode(errors="ignore")[:2] or "天气"
     biased = engine.decode(clips, fangyan.Options(hotwords={phrase: 100, "天气": 1}))[-1]
@@ -121,19 +126,48 @@ def test_identifiers_train_and_then_agree_with_the_cpu(tiny, clips, tmp_path, mo
     assert placed == pytest.approx(plain, abs=1e-3) and len(plain) == 2
 
 
-def test_a_model_goes_through_training_under_autocast(tmp_path, monkeypatch, request):
-    monkeypatch.setattr(PartialState, "default_device", torch.device("cuda"))
+@pytest.fixture
+def trained(tmp_path, monkeypatch):
+    """`trained(name, runtime, **settings)` runs a quick recipe on the toy language."""
+    if not IS_REAL:
+        monkeypatch.setattr(PartialState, "default_device", torch.device("cuda"))
+    clips, held_out = toy.write_set(tmp_path, "train", 3), toy.write_set(tmp_path, "dev", 2)
+
+    def run(name, runtime, clips=clips, **settings):
+        AcceleratorState._reset_state(reset_partial_state=True)  # It keeps a process's first device.
+        settings |= {"data": {"validation": held_out}, "runtime": {"device": "auto"} | runtime}
+        return train(read_recipe(toy.write_recipe(tmp_path, clips, name, **settings)), quiet=True)
+
+    yield run
     AcceleratorState._reset_state(reset_partial_state=True)
-    request.addfinalizer(lambda: AcceleratorState._reset_state(reset_partial_state=True))
-    clips = toy.write_set(tmp_path, "train", 3)
-    settings = {
-        "data": {"validation": toy.write_set(tmp_path, "dev", 2)},
-        "runtime": {"device": "auto", "precision": "auto"},
-    }
-    record = toy.record(
-        train(read_recipe(toy.write_recipe(tmp_path, clips, steps=1, **settings)), quiet=True)
-    )
-    assert (record["precision"], record["skipped_updates"]) == ("bfloat16", 0) and record["validation"]
+
+
+def test_a_model_goes_through_training_under_autocast(trained):
+    record = toy.record(trained("model", {"precision": "auto"}, steps=1))
+    assert record["precision"] == half_precision() and record["validation"]
+    assert record["skipped_updates"] == 0
+
+
+@needs_gradients
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_the_toy_language_is_learnt_in_mixed_precision(trained, tmp_path, precision):
+    settings = {"steps": 200, "batch": {"clips": 12}, "optimizer": {"rate": 1e-2}}
+    clips, unseen = toy.write_set(tmp_path, "many", 300), toy.write_set(tmp_path, "unseen", 9)
+    model = fangyan.load(trained("model", {"precision": precision, "workers": 2}, clips, **settings))
+    pairs = zip(model.transcribe_many(unseen, detect_speech=False), toy.read_rows(unseen), strict=True)
+    assert sum((heard.text, heard.dialect) == (row["text"], row["dialect"]) for heard, row in pairs) >= 8
+
+
+@needs_gradients
+@pytest.mark.parametrize("method", [{}, {"lora": {"rank": 2}}, {"optimizer": {"muon": True}}], ids=str)
+@pytest.mark.parametrize("family", ["dolphin", "firered", "whisper", "qwen"])
+def test_every_family_learns_as_it_does_on_the_cpu(trained, tiny, family, method):
+    def losses(name, **runtime):
+        return toy.logged(trained(name, runtime, model=tiny(family), steps=4, **method), "train/loss")
+
+    plain = losses("plain", device="cpu")
+    assert len(plain) == 4 and losses("placed") == pytest.approx(plain, rel=0.01)
+    assert losses("mixed", precision="auto", gradient_checkpointing=True) == pytest.approx(plain, rel=0.1)
 
 
 def test_a_search_is_recorded_once_and_its_clips_add_no_waits(tiny, clips, counts):
