@@ -11,13 +11,11 @@ from pathlib import Path
 
 import pytest
 
-import fangyan
 from fangyan.cli.identify import identify
 from fangyan.cli.transcribe import transcribe
-from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.jobs.journal import Journal
 from fangyan.output.sink import FileSink
-from tests.output.fake_recognizer import FakeRecognizer
+from tests.output.fake_recognizer import contents, read, write
 
 COMMAND = ("transcribe", "in", "--model", "model", "--hotwords", "hot.txt", "-o", "out.txt")
 WHOLE = "a\t你好再见\nb\t要得\nc\t巴适\n"
@@ -25,47 +23,7 @@ JOURNAL = Path(".out.txt.resume")
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
-
-@pytest.fixture(autouse=True)
-def fake(monkeypatch, tmp_path):
-    recognizer = FakeRecognizer()
-    recognizer.dialects = CHALLENGE_LABELS
-    monkeypatch.setitem(vars(fangyan), "load", recognizer.load)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)  # CUDA does not survive a fork.
-    monkeypatch.chdir(tmp_path)
-    files = {"in/a.wav": "你好\n再见", "in/b.wav": "要得", "in/c.wav": "巴适", "model/weights.pt": "1"}
-    for name, text in (files | {"hot.txt": "解放碑"}).items():
-        write(name, text)
-    return recognizer
-
-
-@pytest.fixture
-def interrupt(cli, fake):
-    """Runs a command until it is in the middle of clip c."""
-
-    def stop():
-        if fake.heard[-1] == "c":
-            raise KeyboardInterrupt
-
-    def run(*arguments):
-        fake.after_segment = stop
-        assert cli(*arguments).status == 130
-        fake.after_segment, fake.heard = lambda: None, []
-
-    return run
-
-
-def write(name, text):
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_text(text, "utf-8")
-
-
-def read(name):
-    return Path(name).read_text("utf-8")
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+pytestmark = pytest.mark.usefixtures("fake")
 
 
 def in_child(work):
@@ -117,7 +75,7 @@ def killed_at(step, command):
 )
 def test_a_kill_at_any_step_is_resumed_to_the_same_bytes(function, source, format, output, fake):
     def command():
-        function([Path(source)], format=format, output=output)
+        function([Path(source)], format=[format], output=[output])
 
     Path("in/c.wav").unlink()
     command()
@@ -143,9 +101,9 @@ def test_a_kill_at_any_step_is_resumed_to_the_same_bytes(function, source, forma
 @needs_fork
 def test_a_kill_while_resuming_loses_nothing(fake):
     def command():
-        transcribe([Path("in")], output="out/rows.txt")
+        transcribe([Path("in")], output=["out/rows.txt"])
 
-    assert killed_at(13, command)  # Just after row b is kept, with its line unfinished.
+    assert killed_at(15, command)  # Just after row b is kept, with its line unfinished.
     shutil.copytree("out", "left")
     for step in itertools.count():
         shutil.rmtree("out")
@@ -211,6 +169,33 @@ def test_changed_audio_is_noticed_by_its_content(cli, fake, interrupt):
     assert (refused.status, read("out.txt")) == (2, before) and "audio of a has changed" in refused.err
     assert (cli(*COMMAND, "--overwrite").status, fake.heard) == (0, ["a", "c"])
     assert read("out.txt") == WHOLE.replace("你好再见", "早安晚安")
+
+
+@pytest.mark.parametrize("flags", ["-o out/rows.jsonl", "-o out/rows.txt", "--format srt -o out"])
+def test_a_clip_whose_key_has_changed_is_not_done_again(flags, cli, fake, interrupt):
+    command = ("transcribe", "in", *flags.split())
+    interrupt(*command)
+    write("in/a.mp3", "同名")
+    write("in/c.mp3", "也是")
+    assert (cli(*command).status, fake.heard) == (0, ["a.mp3", "c.mp3", "c.wav"])
+    resumed = contents("out")
+    shutil.rmtree("out")
+    assert cli(*command).status == 0 and resumed == contents("out")
+
+
+def test_several_outputs_are_resumed_together(cli, fake, interrupt):
+    command = ("transcribe", "in", "-o", "out/rows.jsonl", "-o", "out/", "--format", "vtt", "-o", "out.txt")
+    interrupt(*command)
+    assert (cli(*command).status, fake.heard, read("out.txt")) == (0, ["c"], WHOLE)
+    assert set(contents("out")) == {"rows.jsonl", "a.vtt", "b.vtt", "c.vtt"}
+
+
+def test_the_partial_subtitles_of_a_damaged_recording_outlast_it(cli):
+    command = ("transcribe", "in", "--format", "srt", "-o", "subs")
+    write("in/b.wav", "要得\ndamage")
+    assert cli(*command).status == 1
+    Path("in/b.wav").unlink()
+    assert cli(*command).status == 0 and set(contents("subs")) == {"a.srt", "b.srt", "c.srt"}
 
 
 def test_recordings_are_known_under_another_path(cli, fake, interrupt):
@@ -279,9 +264,9 @@ def test_a_file_that_appears_during_the_run_is_not_replaced(cli, fake):
 @pytest.mark.parametrize(
     ("first", "second"),
     [
-        ({"output": "out.txt"}, "transcribe in -o out.txt"),
-        ({"output": "out.txt"}, "transcribe in -o link.txt --overwrite"),
-        ({"output": "out", "format": "challenge"}, "identify in --format challenge -o out --overwrite"),
+        ({"output": ["out.txt"]}, "transcribe in -o out.txt"),
+        ({"output": ["out.txt"]}, "transcribe in -o link.txt --overwrite"),
+        ({"output": ["out"], "format": ["challenge"]}, "identify in --format challenge -o out --overwrite"),
     ],
 )
 def test_a_second_run_on_the_same_output_is_refused(first, second, cli, fake):
@@ -303,8 +288,8 @@ def test_a_second_run_on_the_same_output_is_refused(first, second, cli, fake):
 def test_a_journal_that_cannot_be_read_is_named(cli, interrupt):
     interrupt(*COMMAND)
     with closing(sqlite3.connect(JOURNAL)) as database:
-        database.execute("PRAGMA user_version = 2")
-    assert ".out.txt.resume is in format 2" in cli(*COMMAND).err
+        database.execute("PRAGMA user_version = 3")
+    assert ".out.txt.resume is in format 3" in cli(*COMMAND).err
     JOURNAL.write_bytes(b"something else" * 100)
     assert ".out.txt.resume is damaged" in cli(*COMMAND).err
     assert read("out.txt") == WHOLE

@@ -1,7 +1,25 @@
-"""A recogniser whose "recordings" are text files with a segment on each line."""
+"""A recogniser whose "recordings" are text files with a segment on each line.
+
+A line that says `damage` cannot be read, and one that says `no-text` or `not-speech` is a gap.
+"""
+
+from pathlib import Path
 
 from fangyan.errors import UsageError
-from fangyan.results import Segment, Transcript, Word
+from fangyan.results import Gap, Segment, Transcript, Word
+
+
+def write(name, text):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text, "utf-8")
+
+
+def read(name):
+    return Path(name).read_text("utf-8")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 class FakeRecognizer:
@@ -22,7 +40,7 @@ class FakeRecognizer:
         if options.search == "ctc-beam":
             raise UsageError("fake has no CTC head.")
 
-    def run(self, clips, options):
+    def run(self, clips, options, saved):
         self.options = options
         return ((clip, result) for clip in clips for result in self.results(clip))
 
@@ -33,14 +51,29 @@ class FakeRecognizer:
             return
         lines = clip.audio.read_text("utf-8").splitlines()
         dialect = next(iter(self.dialects), None)
-        segments = []
+        segments, gaps, error = [], [], None
         for index, line in enumerate(lines):
             start, end = index * 6.0, index * 6.0 + 1
+            if line == "damage":
+                error = "the audio is corrupt"
+                break
+            if line in ("no-text", "not-speech"):
+                gaps.append(Gap(start, end, None, line))
+                continue
             segments.append(Segment(start, end, None, line, dialect, words=(Word(line, start, end, 0.5),)))
             yield segments[-1]
             self.after_segment()
         probabilities = dialect and {dialect: 1.0}
-        text = "".join(lines)
+        text = "".join(segment.text for segment in segments)
         yield Transcript(
-            clip.key, str(clip.audio), self.name, 9.0, text, dialect, probabilities, (*segments,)
+            clip.key,
+            str(clip.audio),
+            self.name,
+            9.0,
+            text,
+            dialect,
+            probabilities,
+            (*segments,),
+            error,
+            (*gaps,),
         )

@@ -15,6 +15,7 @@ import fangyan
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import ModelError
 from tests.output import fake_recognizer
+from tests.output.fake_recognizer import read
 
 
 @pytest.fixture(autouse=True)
@@ -25,10 +26,6 @@ def fake(monkeypatch, tmp_path):
     Path("a.wav").write_text("你好\n再见", "utf-8")
     Path("b.wav").write_text("要得", "utf-8")
     return recognizer
-
-
-def read(path):
-    return Path(path).read_text("utf-8")
 
 
 def rows(path):
@@ -92,9 +89,9 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav --beam 0", "beam"),
         ("a.wav --track first", "number or all"),
         ("a.wav --workers 2", "--engine ray"),
-        ("a.wav -o b.wav", "--overwrite"),
-        ("a.wav -o a.wav --overwrite", "one of the inputs"),
-        (". -o b.wav --overwrite", "one of the inputs"),
+        ("a.wav -o b.wav --format text", "--overwrite"),
+        ("a.wav -o a.wav --format text --overwrite", "one of the inputs"),
+        (". -o b.wav --format text --overwrite", "one of the inputs"),
         ("kaldi -o kaldi/text --overwrite", "one of the inputs"),
         ("a.wav -o b.wav/out.txt", "not a folder"),
         ("a.wav -o .", "is a folder"),
@@ -103,6 +100,21 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav b.wav --format srt", "-o DIR"),
         ("a.wav b.wav -o both.srt", "-o DIR"),
         ("a.wav --format challenge", "-o DIR"),
+        ("a.wav -o a.ass", "does not write .ass"),
+        ("a.wav -o a.TextGrid", "does not write .textgrid"),
+        ("a.wav -o a.srt -o a.docx", "does not write .docx"),
+        ("a.wav -o a.jsonl.gz", "does not write .gz"),
+        ("a.wav -o b.wav --overwrite", "does not write .wav"),
+        ("a.wav --format vvt", "Did you mean vtt"),
+        ("a.wav --format srt --format vtt", "an -o of its own"),
+        ("a.wav --format srt --format jsonl -o out", "an -o of its own"),
+        ("a.wav --format srt --format vtt -o a.srt", "an -o of its own"),
+        ("a.wav --format srt -o one -o two", "an -o of its own"),
+        ("a.wav -o a.srt -o ./a.srt", "its own path"),
+        ("a.wav -o out -o out/a.srt", "its own path"),
+        ("a.wav -o - -o -", "standard output"),
+        ("a.wav --skip-existing", "Name one with -o"),
+        ("a.wav -o a.srt --skip-existing --overwrite", "only one"),
         ("a.wav --format challenge -o b.wav --overwrite", "not a folder"),
     ],
 )
@@ -140,6 +152,37 @@ def test_several_recordings_get_a_subtitle_file_each(cli):
     assert {path.name for path in Path().rglob("*.vtt")} == {"_._a.vtt", "b.vtt", "B~2.vtt"}
     assert read("subs/b.vtt") == "WEBVTT\n\n00:00:00.000 --> 00:00:01.000\n要得\n\n"
     assert "--overwrite" in cli("transcribe", "b.wav", "--format", "vtt", "-o", "subs").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "formats"),
+    [
+        ("-o a.srt -o a.JSONL -o hyp.dev", {"a.srt": "srt", "a.JSONL": "jsonl", "hyp.dev": "text"}),
+        ("-o a.jsonl -o subs/ --format vtt", {"a.jsonl": "jsonl", "subs/a.vtt": "vtt"}),
+        ("--format jsonl -o a.txt --format srt -o a.sub", {"a.txt": "jsonl", "a.sub": "srt"}),
+        ("--format srt --format vtt -o subs", {"subs/a.srt": "srt", "subs/a.vtt": "vtt"}),
+    ],
+)
+def test_one_decoding_gives_several_formats(arguments, formats, cli, fake):
+    assert (cli("transcribe", "a.wav", *arguments.split()).status, fake.heard) == (0, ["a"])
+    assert fake.options.words and not [*Path().rglob(".*")]
+    for path, format in formats.items():
+        assert read(path) == cli("transcribe", "a.wav", "--format", format).out
+
+
+def test_standard_output_can_be_one_of_several(cli):
+    assert cli("transcribe", "b.wav", "-o", "-", "-o", "b.srt").out == "要得\n" and "要得" in read("b.srt")
+
+
+def test_gaps_are_counted_by_cause_in_one_line(cli):
+    Path("c.wav").write_text("no-text\n你好\nnot-speech\nno-text", "utf-8")
+    done = cli("transcribe", "c.wav", "b.wav", "-o", "out.jsonl", "--quiet")
+    assert (done.status, done.err) == (
+        0,
+        "fangyan: 3 gaps got no text: 2 of speech (no-text, 2.0 s) and 1 of other loud sound "
+        "(not-speech, 1.0 s). For their times, see `gaps` in out.jsonl.\n",
+    )
+    assert "such as -o results.jsonl" in cli("transcribe", "c.wav").err
 
 
 def test_a_trailing_slash_makes_a_folder_of_a_name_with_a_dot(cli):

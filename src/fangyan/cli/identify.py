@@ -18,12 +18,14 @@ from fangyan.cli.options import (
     PrecisionOption,
     QuietOption,
     RateOption,
+    SkipExistingOption,
     ThreadsOption,
     TrackOption,
     WorkersOption,
+    existing_choice,
     track_choice,
 )
-from fangyan.cli.results import name_missing_labels, started, write_results
+from fangyan.cli.results import finish_if_complete, name_missing_labels, started, write_results
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.identification.labels import no_labels
@@ -33,7 +35,8 @@ from fangyan.jobs.job import Job
 from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import resolve
-from fangyan.output.destination import Destination, infer_format
+from fangyan.output.destination import Destination
+from fangyan.output.formats import SUBTITLE_FORMATS, choose_targets
 from fangyan.recognition.options import Options
 
 _MODEL_HELP = (
@@ -52,6 +55,7 @@ def identify(
     format: DialectFormatOption = None,
     output: OutputOption = None,
     overwrite: OverwriteOption = False,
+    skip_existing: SkipExistingOption = False,
     channels: ChannelsOption = "mix",
     track: TrackOption = None,
     rate: RateOption = None,
@@ -67,17 +71,19 @@ def identify(
     """Name the dialect of each recording and of each of its segments, without transcribing."""
     from fangyan.corpus.inputs import collect_clips
 
-    chosen = format or infer_format(output)
-    if chosen in ("srt", "vtt"):
+    existing = existing_choice(overwrite, skip_existing)
+    targets = choose_targets(format or [], output or [])
+    formats = {target.format for target in targets}
+    if not formats.isdisjoint(SUBTITLE_FORMATS):
         raise UsageError("Subtitles need text: use `fangyan transcribe`, or write text or JSON Lines.")
     models = model or ([] if identifier else [DEFAULT_MODEL])
     if not identifier:
         _check_own_labels(models, views)
     clips = collect_clips(inputs, encoding=encoding)
     read = [*inputs, *identifier_files(identifier or [])]
-    destination = Destination(chosen, output, clips, read, dialects_only=True)
+    destinations = [Destination(target, clips, read, dialects_only=True) for target in targets]
     options = Options(
-        channels=channels, track=track_choice(track), rate=rate, challenge=chosen == "challenge"
+        channels=channels, track=track_choice(track), rate=rate, challenge="challenge" in formats
     )
     task = Task(
         tuple(models),
@@ -87,17 +93,19 @@ def identify(
         precision,
         hub,
         threads,
-        destination.path,
+        tuple(each.path for each in destinations if each.path),
         dialects_only=True,
         views=views,
     )
-    with Job(destination, clips, inputs, overwrite) as job, started(engine, task, workers) as running:
-        if chosen == "challenge" and set(running.dialects).isdisjoint(CHALLENGE_LABELS):
-            raise UsageError(
-                f"{running.name} gives none of the challenge's labels, only {', '.join(running.dialects)}."
-            )
-        name_missing_labels(running.name, running.dialects)
-        write_results(job, running, quiet)
+    with Job(destinations, clips, inputs, existing) as job:
+        if finish_if_complete(job):
+            return
+        with started(engine, task, workers, job) as running:
+            if options.challenge and set(running.dialects).isdisjoint(CHALLENGE_LABELS):
+                labels = ", ".join(running.dialects)
+                raise UsageError(f"{running.name} gives none of the challenge's labels, only {labels}.")
+            name_missing_labels(running.name, running.dialects)
+            write_results(job, running, quiet)
 
 
 def _check_own_labels(models: list[str], views: int) -> None:

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from fangyan.errors import UsageError
 from fangyan.jobs.engine import EngineName
+from fangyan.jobs.job import Existing
 from fangyan.models.catalogue import Hub
-from fangyan.output.destination import DialectFormat, Format
+from fangyan.output.formats import DialectFormat, Format
 from fangyan.output.writers import one_line
 from fangyan.recognition.options import Channels, Device, HotwordMethod, Precision
 from fangyan.text.script import Script
@@ -68,12 +69,24 @@ HotwordMethodOption = Annotated[
 ]
 ScriptOption = Annotated[Script, choice("The characters to write.")]
 
-_FORMAT_CHOICE = choice("By default, as -o's extension says, or text.")
-FormatOption = Annotated[Format | None, _FORMAT_CHOICE]
-DialectFormatOption = Annotated[DialectFormat | None, _FORMAT_CHOICE]
+_FORMAT_HELP = "By default, as -o's extension says, or text."
+FormatOption = Annotated[
+    list[str] | None, Option(metavar=f"[{'|'.join(get_args(Format))}]", help=_FORMAT_HELP)
+]
+DialectFormatOption = Annotated[
+    list[str] | None, Option(metavar=f"[{'|'.join(get_args(DialectFormat))}]", help=_FORMAT_HELP)
+]
 OutputOption = Annotated[
-    str | None,
-    Option("--output", "-o", metavar="PATH", help="A file, or a folder for a format that writes several."),
+    list[str] | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="PATH",
+        help="A file, or a folder for a format that writes several. Repeat it for several formats.",
+    ),
+]
+SkipExistingOption = Annotated[
+    bool, Option("--skip-existing", help="Keep the results that the output has, and do only the rest.")
 ]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
@@ -82,6 +95,12 @@ QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 def hotword_methods(names: list[str] | None) -> tuple[HotwordMethod, ...]:
     """`Options` checks them."""
     return tuple(cast(HotwordMethod, name.lower()) for name in names or ())
+
+
+def existing_choice(overwrite: bool, skip_existing: bool) -> Existing:
+    if overwrite and skip_existing:
+        raise UsageError("--overwrite replaces results and --skip-existing keeps them. Pass only one.")
+    return "overwrite" if overwrite else "skip" if skip_existing else "refuse"
 
 
 def track_choice(text: str | None) -> int | Literal["all"] | None:

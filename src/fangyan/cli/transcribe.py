@@ -28,15 +28,17 @@ from fangyan.cli.options import (
     QuietOption,
     RateOption,
     ScriptOption,
+    SkipExistingOption,
     ThreadsOption,
     TrackOption,
     WorkersOption,
     choice,
+    existing_choice,
     hotword_methods,
     tell,
     track_choice,
 )
-from fangyan.cli.results import name_missing_labels, started, write_results
+from fangyan.cli.results import finish_if_complete, name_missing_labels, started, write_results
 from fangyan.corpus.clip import Clip
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import AudioError
@@ -47,7 +49,8 @@ from fangyan.jobs.job import Job
 from fangyan.jobs.task import Task
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import cached_folder, resolve
-from fangyan.output.destination import Destination, infer_format
+from fangyan.output.destination import Destination
+from fangyan.output.formats import choose_targets
 from fangyan.recognition.options import Options, Search
 
 
@@ -63,6 +66,7 @@ def transcribe(
     format: FormatOption = None,
     output: OutputOption = None,
     overwrite: OverwriteOption = False,
+    skip_existing: SkipExistingOption = False,
     script: ScriptOption = "simplified",
     channels: ChannelsOption = "mix",
     track: TrackOption = None,
@@ -85,7 +89,9 @@ def transcribe(
     """Write down what was said, and name the dialect if the model can."""
     from fangyan.corpus.inputs import collect_clips
 
-    format = format or infer_format(output)
+    existing = existing_choice(overwrite, skip_existing)
+    targets = choose_targets(format or [], output or [])
+    formats = {target.format for target in targets}
     options = Options(
         dialect=dialect,
         language=language,
@@ -96,10 +102,10 @@ def transcribe(
         rate=rate,
         search=search,
         beam=beam,
-        words=format not in ("text", "challenge"),
+        words=not formats <= {"text", "challenge"},
         full_window=full_window,
         detect_speech=not no_detect_speech,
-        challenge=format == "challenge",
+        challenge="challenge" in formats,
         hotwords=Hotwords.read(hotwords, encoding) if hotwords else None,
         hotword_methods=hotword_methods(hotword_method),
     )
@@ -108,14 +114,18 @@ def transcribe(
         raise forced_and_identified()
     clips = collect_clips(inputs, encoding=encoding)
     read = [*inputs, *identifier_files(identifier or []), *filter(None, [hotwords])]
-    destination = Destination(format, output, clips, read)
-    if engine == "local":  # A cluster may have files that this machine lacks.
-        _require_audio_before_download(model, clips)
-    task = Task((model,), tuple(identifier or ()), options, device, precision, hub, threads, destination.path)
-    with Job(destination, clips, inputs, overwrite) as job, started(engine, task, workers) as running:
-        if format == "challenge":
-            _warn_of_labels("+".join(map(str, identifier or [])) or running.name, running.dialects)
-        write_results(job, running, quiet)
+    destinations = [Destination(target, clips, read) for target in targets]
+    paths = tuple(each.path for each in destinations if each.path)
+    task = Task((model,), tuple(identifier or ()), options, device, precision, hub, threads, paths)
+    with Job(destinations, clips, inputs, existing) as job:
+        if finish_if_complete(job):
+            return
+        if engine == "local":  # A cluster may have files that this machine lacks.
+            _require_audio_before_download(model, clips)
+        with started(engine, task, workers, job) as running:
+            if options.challenge:
+                _warn_of_labels("+".join(map(str, identifier or [])) or running.name, running.dialects)
+            write_results(job, running, quiet, count_gaps=True)
 
 
 def _require_audio_before_download(model: str, clips: Sequence[Clip]) -> None:

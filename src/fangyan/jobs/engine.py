@@ -1,16 +1,21 @@
 """Running a task in this process, and what a job needs of any other way to run it."""
 
 import hashlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from fangyan.corpus.clip import Clip
 from fangyan.jobs.task import Task
 from fangyan.results import Segment, Transcript
 
+if TYPE_CHECKING:
+    from fangyan.recognition.pipeline import SavedPassages
+
 EngineName = Literal["local", "ray"]
+# Where the passages of a clip are saved, given the digest of its audio.
+PassagesOf = Callable[[Clip, str], "SavedPassages | None"]
 
 
 class Finished(NamedTuple):
@@ -52,8 +57,8 @@ class AudioDigests:
 
 
 class LocalEngine:
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, task: Task, passages_of: PassagesOf | None = None) -> None:
+        self._task, self._passages_of = task, passages_of
         self._pipeline = task.load()
         self._pipeline.check(task.options)
         self._digests = AudioDigests()
@@ -71,5 +76,9 @@ class LocalEngine:
                 begun[clip.key] = self._digests.of(clip) if digests else None
                 yield clip
 
-        for clip, result in self._pipeline.run(hashed(), self._task.options):
+        def saved(clip: Clip) -> "SavedPassages | None":
+            digest = begun[clip.key]
+            return self._passages_of(clip, digest) if self._passages_of and digest else None
+
+        for clip, result in self._pipeline.run(hashed(), self._task.options, saved):
             yield result if isinstance(result, Segment) else Finished(result, begun.pop(clip.key))

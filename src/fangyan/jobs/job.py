@@ -1,150 +1,259 @@
-"""One run of a command, which takes up what an unfinished run of the same command left.
+"""One run of a command, which takes up what earlier runs left.
 
-A resumed run writes its output again from the top, and takes finished rows from the journal instead of the
+A resumed run writes its output again from the top, and takes finished work from the journal instead of the
 model. So the writers know nothing of resuming, and a torn line needs no repair.
 """
 
 from collections.abc import Collection, Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from fangyan.corpus.clip import Clip
 from fangyan.errors import UsageError
-from fangyan.files import check_output
-from fangyan.jobs.engine import AudioDigests, Engine, Finished
-from fangyan.jobs.journal import Journal, JournalledSink, journal_path
+from fangyan.files import is_stream
+from fangyan.jobs.earlier import EarlierRows, is_partial_file
+from fangyan.jobs.engine import Engine, Finished
+from fangyan.jobs.journal import Journal, journal_path
+from fangyan.jobs.kept import JournalledPassages, KeptResults
+from fangyan.jobs.outputs import GrowingFile, MergedFile, OutputFile, ReplacedFile
 from fangyan.jobs.task import digest_of
-from fangyan.output.destination import Destination
+from fangyan.output.destination import Destination, check_apart
+from fangyan.output.rows import Layout
 from fangyan.output.sink import FileSink, Sink
 from fangyan.results import Segment, Transcript
+
+# What is done about output that exists, unless it is the same command's own unfinished work.
+Existing = Literal["refuse", "overwrite", "skip"]
+
+_ADVICE = "Pass --skip-existing to keep what is there and do only the rest, or --overwrite to replace it."
+
+
+class _Place(NamedTuple):
+    group: Path  # The path that the file's journal is named after.
+    layout: Layout | None
 
 
 class Job:
     """Enter it before a model is loaded. Call `begin` once one is, and `finish` after the last result."""
 
     def __init__(
-        self, destination: Destination, clips: Sequence[Clip], inputs: Sequence[Path], overwrite: bool
+        self,
+        destinations: Sequence[Destination],
+        clips: Sequence[Clip],
+        inputs: Sequence[Path],
+        existing: Existing,
     ) -> None:
-        self.destination, self.clips, self._inputs, self._overwrite = destination, clips, inputs, overwrite
-        self._locks = ExitStack()
-        self._journals: dict[Path, Journal] = {}  # By the output that each is named after.
-        self._journal_of_file: dict[Path, Journal] = {}
-        self._main: Journal | None = None  # Holds the rows. None if no file is written.
-        self._own_files: set[Path] = set()
-        self._fingerprint = self._id = ""
-        self.kept: set[str] = set()  # The keys whose rows an earlier run finished.
+        self.destinations, self._inputs, self._existing = destinations, inputs, existing
+        self._all_clips = clips
+        self.clips = clips  # Without those that are skipped.
+        self._resources = ExitStack()
+        self._journals: dict[Path, Journal] = {}  # By the path that each is named after.
+        self._places: dict[Path, _Place] = {}
+        self._done: dict[Path, set[str]] = {}  # When skipping, the keys that each file of rows has.
+        self._outputs: dict[Path, OutputFile] = {}
+        self._ids: list[str] = []
+        self._main: Journal | None = None  # Holds the results. None if no file is written.
+        self._kept: KeptResults | None = None
+
+    @property
+    def skipped(self) -> int:
+        return len(self._all_clips) - len(self.clips)
+
+    @property
+    def kept(self) -> Collection[str]:
+        """The keys whose results an earlier run finished, and which are written again."""
+        return self._kept.keys if self._kept else ()
+
+    @property
+    def has_passages(self) -> bool:
+        """Whether an earlier run of this job stopped within a long recording."""
+        return self._main is not None and self._ids[0] in self._main.jobs_with_passages()
+
+    @property
+    def spared(self) -> dict[Path, int]:
+        """For each file that kept earlier results of clips that failed this time, their number."""
+        return {path: output.spared for path, output in self._outputs.items() if output.spared}
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing is left for any model to do. A submission's files depend on the model."""
+        return not self.clips and all(each.format != "challenge" for each in self.destinations)
 
     def __enter__(self) -> "Job":
         """Refuses what can be refused without knowing the model, and creates nothing."""
-        files = self._files(dialects=())
-        unfinished = {output for output in set(files.values()) if journal_path(output).exists()}
-        for path, output in files.items():
-            if output not in unfinished:
-                check_output(path, [], self._overwrite)
-        for output in unfinished:
-            self._journal(output)
+        check_apart(self.destinations)
+        self._find_places(dialects=())
+        with self._resources:
+            for group in {place.group for place in self._places.values()}:
+                if journal_path(group).exists():
+                    self._journal(group)
+            for path, place in self._places.items():
+                if self._existing == "refuse" and place.group not in self._journals and path.exists():
+                    raise UsageError(f"{path} exists. {_ADVICE}")
+            if self._existing == "skip":
+                if not self._places:
+                    raise UsageError("--skip-existing looks for results in files. Name one with -o.")
+                self._skip_done()
+            self._resources = self._resources.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._locks.close()
+        self._resources.close()
 
     def begin(self, engine: Engine) -> None:
-        files = self._files(engine.dialects)
-        self._journal_of_file = {path: self._journal(output) for path, output in files.items()}
-        if not files:
+        self._find_places(engine.dialects)
+        if not self._places:
             return
-        self._main = next(iter(self._journal_of_file.values()))
-        self._fingerprint = engine.fingerprint
+        self._main, *_ = [self._journal(place.group) for place in self._places.values()]
+        if self._existing == "skip":
+            self._skip_done()
+        formats = [destination.format for destination in self.destinations]
         inputs = [str(path.resolve()) for path in self._inputs]
-        self._id = digest_of(self._fingerprint, self.destination.format, inputs)
-        if not self._overwrite:
-            for path in filter(Path.exists, files):
+        fingerprints = engine.fingerprint.split()
+        self._ids = [digest_of(fingerprint, *formats, inputs) for fingerprint in fingerprints]
+        present = [path for path in self._places if path.exists()]
+        if self._existing == "refuse":
+            for path in present:
                 self._require_own(path)
-                self._own_files.add(path)
-        self._find_kept(self._main)
+        self._kept = KeptResults(self._main, self.clips, fingerprints, self._ids)
+        if self._existing != "skip":
+            self._settle_lost_rows(self._kept, is_in_output=bool(present))
+        self._kept.adopt()
+        self._outputs = {path: self._output(path) for path in self._places}
 
     def results(self, engine: Engine) -> Generator[tuple[Clip, Segment | Transcript]]:
-        """In input order. A row is in the journal before anybody sees it."""
+        """In input order. A result is in the journal before anybody sees it."""
+        kept = self._kept
         rest = [clip for clip in self.clips if clip.key not in self.kept]
-        with closing(engine.run(rest, digests=self._main is not None)) as fresh:
+        with closing(engine.run(rest, digests=kept is not None)) as fresh:
             for clip in self.clips:
-                if self._main and clip.key in self.kept:
-                    transcript = replace(self._main.transcript(self._mark(clip)), audio=str(clip.audio))
+                if kept and clip.key in kept.keys:
+                    transcript = kept.transcript(clip)
                     yield from ((clip, segment) for segment in transcript.segments)
                 else:
                     while not isinstance(result := next(fresh), Finished):
                         yield clip, result
                     transcript = result.transcript
-                    if self._main and result.audio_digest and transcript.error is None:
-                        self._main.keep(self._mark(clip), self._id, result.audio_digest, transcript)
+                    if kept and result.audio_digest and transcript.error is None:
+                        kept.keep(clip, result.audio_digest, transcript)
                 yield clip, transcript
 
+    def passages(self, clip: Clip, audio_digest: str) -> JournalledPassages | None:
+        return self._kept.passages(clip, audio_digest) if self._kept else None
+
     def open_file(self, path: Path) -> Sink:
-        if journal := self._journal_of_file.get(path):
-            return JournalledSink(path, self._overwrite or path in self._own_files, journal, self._id)
-        return FileSink(path, replace=True)
+        return self._outputs.get(path) or FileSink(path, replace=True)
+
+    def end_clip(self, clip: Clip, transcript: Transcript) -> None:
+        """Call this once every writer has had the clip's transcript."""
+        for destination in self.destinations:
+            for path in destination.files_of(clip):
+                if output := self._outputs.get(path):
+                    output.end_clip(transcript)
 
     def finish(self, failures: int) -> bool:
         """Whether the job stays open, so that running it again does only the failed clips."""
-        if failures and self._main and self._main.has_results():
+        for output in self._outputs.values():
+            output.commit()
+        if self._existing != "skip":
+            self._remove_renamed_files()
+        if failures and self._main and (self._existing == "skip" or self._main.has_results()):
             return True
-        for journal in self._journals.values():
-            journal.release(self._id)
+        for group, journal in self._journals.items():
+            planned = [path for path, place in self._places.items() if place.group == group]
+            journal.release([*planned, *self._unplanned_files(journal)])
         return False
 
-    def _files(self, dialects: Collection[str]) -> dict[Path, Path]:
+    def _find_places(self, dialects: Collection[str]) -> None:
         """Without pipes and devices, which cannot be written again."""
-        files = self.destination.files(dialects)
-        return {path: output for path, output in files.items() if path.is_file() or not path.exists()}
+        for destination in self.destinations:
+            if self._existing == "skip":
+                destination.follow_existing_layout()
+            for path, group in destination.files(dialects).items():
+                if not is_stream(path):
+                    self._places[path] = _Place(group, destination.layout)
 
-    def _journal(self, output: Path) -> Journal:
-        if output not in self._journals:
-            self._journals[output] = Journal(output)
-            self._locks.callback(self._journals[output].close)
-        return self._journals[output]
+    def _journal(self, group: Path) -> Journal:
+        if group not in self._journals:
+            self._journals[group] = self._resources.enter_context(closing(Journal(group)))
+        return self._journals[group]
+
+    def _skip_done(self) -> None:
+        self.clips = [
+            clip
+            for clip in self._all_clips
+            if not all(
+                self._has_result(path, clip)
+                for destination in self.destinations
+                for path in destination.files_of(clip)
+                if path in self._places
+            )
+        ]
+
+    def _has_result(self, path: Path, clip: Clip) -> bool:
+        group, layout = self._places[path]
+        if layout is None:
+            return path.exists() and not is_partial_file(path, self._journals.get(group))
+        return clip.key in self._done_keys(path, layout)
+
+    def _done_keys(self, path: Path, layout: Layout) -> set[str]:
+        if path not in self._done:
+            journal = self._journals.get(self._places[path].group)
+            self._done[path] = EarlierRows(path, layout, journal).done(self._all_clips)
+        return self._done[path]
+
+    def _output(self, path: Path) -> OutputFile:
+        group, layout = self._places[path]
+        journal, job = self._journals[group], self._ids[0]
+        if not path.exists():
+            return GrowingFile(path, self._existing == "overwrite", journal, job)
+        if self._existing == "refuse" or (layout is None and is_partial_file(path, journal)):
+            return GrowingFile(path, True, journal, job)
+        if layout is None and self._existing == "skip":
+            return OutputFile()
+        if not path.stat().st_size:
+            return GrowingFile(path, True, journal, job)
+        if layout is None:
+            return ReplacedFile(path, journal)
+        done = self._done_keys(path, layout) if self._existing == "skip" else None
+        merged = MergedFile(EarlierRows(path, layout, journal), journal, job, done)
+        self._resources.callback(merged.discard)
+        return merged
 
     def _require_own(self, path: Path) -> None:
-        writer = self._journal_of_file[path].writer_of(path)
+        writer = self._journals[self._places[path].group].writer_of(path)
         if writer is None:
-            check_output(path, [], overwrite=False)
-        if writer != self._id:
+            raise UsageError(f"{path} exists. {_ADVICE}")
+        if writer not in self._ids:
             raise UsageError(
                 f"{path} is from an unfinished run with other inputs, options, hotwords or model files. "
-                "Repeat that run's command to finish it, or pass --overwrite to replace it."
+                f"Repeat that run's command to finish it. {_ADVICE.replace('Pass', 'Or pass')}"
             )
 
-    def _find_kept(self, journal: Journal) -> None:
-        if not (stored := journal.results()):
-            return
-        digests, adopted, changed = AudioDigests(), [], []
-        for clip in self.clips:
-            if (mark := self._mark(clip)) not in stored:
-                continue
-            job, audio_digest = stored[mark]
-            if audio_digest == digests.of(clip):
-                self.kept.add(clip.key)
-                del stored[mark]
-                adopted += [mark] if job != self._id else []
-            elif job == self._id:
-                changed.append(clip)
-        # Without --overwrite, resuming never takes a finished row out of the output.
-        lost = [mark for mark, (job, _) in stored.items() if job == self._id]
-        if lost and self._own_files:
-            cause = (
-                f"the audio of {changed[0].key} has changed or cannot be read"
-                if changed
-                else f"the clip {journal.transcript(lost[0]).key} is no longer among the inputs"
-            )
+    def _settle_lost_rows(self, kept: KeptResults, is_in_output: bool) -> None:
+        """Without --overwrite, resuming never takes a finished row out of the output."""
+        if (cause := kept.loss()) and is_in_output and self._existing == "refuse":
             raise UsageError(
-                f"The unfinished run cannot be resumed as it was: {cause}. Pass --overwrite to write the "
-                "output for the inputs as they are now. Unchanged clips will not be done again."
+                f"The unfinished run cannot be resumed as it was: {cause}. Pass --skip-existing to keep its "
+                "results and do the rest, or --overwrite to write the output for the inputs as they are now. "
+                "Unchanged clips will not be done again."
             )
-        for mark in lost:
-            journal.assign(mark, None)
-        for mark in adopted:
-            journal.assign(mark, self._id)
+        if cause:
+            for journal in self._journals.values():
+                journal.forget(self._unplanned_files(journal))
+            kept.disown_lost()
 
-    def _mark(self, clip: Clip) -> str:
-        """Without the path, which may be spelt otherwise next time: a recording is known by its bytes."""
-        return digest_of(self._fingerprint, clip.key, clip.start, clip.end, clip.channel)
+    def _remove_renamed_files(self) -> None:
+        """A clip whose key has changed now has a file of another name, so its old one only repeats that."""
+        stems = {clip.audio.stem for clip in self.clips if clip.audio}
+        for journal in self._journals.values():
+            for path in self._unplanned_files(journal):
+                is_unedited = path.is_file() and journal.writer_of(path)
+                # A partial file may instead be all that is left of a damaged recording.
+                if is_unedited and (path.stem in stems or not is_partial_file(path, journal)):
+                    path.unlink()
+
+    def _unplanned_files(self, journal: Journal) -> list[Path]:
+        planned = {path.resolve() for path in self._places}
+        return [path for path, job in journal.files().items() if job in self._ids and path not in planned]

@@ -22,6 +22,21 @@ if TYPE_CHECKING:
 # Results, logs and recordings are often kept beside a model, and come and go while it stays the same.
 _NOT_MODEL_SUFFIXES = MEDIA_SUFFIXES | {".jsonl", ".srt", ".vtt", ".html", ".md", ".log", ".out", ".err"}
 
+_FORMAT_1_RELEASE = "0.1.0"
+_FORMAT_1_OPTIONS = (
+    "dialect",
+    "script",
+    "channels",
+    "search",
+    "beam",
+    "words",
+    "full_window",
+    "detect_speech",
+    "challenge",
+    "hotwords",
+    "hotword_methods",
+)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -32,7 +47,7 @@ class Task:
     precision: Precision
     hub: Hub
     threads: int | None
-    output: Path | None
+    outputs: tuple[Path, ...]
     dialects_only: bool = False
     views: int = 0
 
@@ -47,17 +62,22 @@ class Task:
         return fangyan.load(self.models[0], **where).identifier
 
     def fingerprint(self) -> str:
-        """A digest of everything but the audio that decides a result. The models must have been fetched."""
+        """A digest of everything but the audio that decides a result. The models must have been fetched.
+
+        After a space comes the digest that a format-1 journal has for the same task, if it can have one.
+        """
         from fangyan.runtime.placement import choose_placement
 
         placement = choose_placement(self.device, self.precision)
-        return digest_of(
-            version("fangyan"),
-            [(model, self._model_digests(model)) for model in self.models],
-            [(str(path), file_digest(path)) for path in identifier_files(self.identifiers)],
-            asdict(self.options),
-            (self.dialects_only, self.views, placement.device.type, placement.precision),
-        )
+        models = [(model, self._model_digests(model)) for model in self.models]
+        identifiers = [(str(path), file_digest(path)) for path in identifier_files(self.identifiers)]
+        setting = (self.dialects_only, self.views, placement.device.type, placement.precision)
+        options = asdict(self.options)
+        current = digest_of(version("fangyan"), models, identifiers, options, setting)
+        earlier = {name: options[name] for name in _FORMAT_1_OPTIONS}
+        if options != asdict(Options()) | earlier:
+            return current
+        return f"{current} {digest_of(_FORMAT_1_RELEASE, models, identifiers, earlier, setting)}"
 
     def _model_digests(self, model: str) -> dict[str, str]:
         source = resolve(model)
@@ -65,8 +85,10 @@ class Task:
             folder = cached_folder(source)
             files = [folder / name for name in source.files] if folder else []
         else:
-            output = self.output and self.output.resolve()
-            files = [file for file in source.iterdir() if _may_be_model(file) and file.resolve() != output]
+            outputs = {output.resolve() for output in self.outputs}
+            files = [
+                file for file in source.iterdir() if _may_be_model(file) and file.resolve() not in outputs
+            ]
         return {file.name: file_digest(file) for file in files}
 
 

@@ -2,17 +2,19 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import SUBMISSION_FILES, list_files
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
-from fangyan.files import check_output
+from fangyan.files import check_output, is_stream
+from fangyan.output.formats import FORMAT_OF_SUFFIX, SUBTITLE_FORMATS, Target, names_folder
 from fangyan.output.names import file_stems
+from fangyan.output.rows import Layout
 from fangyan.output.sink import Sink
 from fangyan.output.subtitles import SubtitleFolderWriter, SubtitleWriter
 from fangyan.output.writers import (
@@ -27,15 +29,7 @@ from fangyan.output.writers import (
     Writer,
 )
 
-Format = Literal["text", "jsonl", "srt", "vtt", "challenge"]
-DialectFormat = Literal["text", "jsonl", "challenge"]
-
-_FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".json": "jsonl", ".srt": "srt", ".vtt": "vtt"}
 _CHALLENGE_TEXTS, _CHALLENGE_DIALECTS = SUBMISSION_FILES
-
-
-def infer_format(output: str | None) -> Format:
-    return _FORMAT_OF_SUFFIX.get(Path(output or "").suffix.lower(), "text")
 
 
 class Destination:
@@ -43,19 +37,19 @@ class Destination:
 
     def __init__(
         self,
-        format: Format,
-        output: str | None,  # As typed, since a Path forgets the slash that marks a folder.
+        target: Target,
         clips: Sequence[Clip],
         inputs: Sequence[Path],
         dialects_only: bool = False,
     ) -> None:
+        format, output = target
         self.stdout = sys.stdout  # Taken now, since an engine may point the name elsewhere.
         self._dialects_only = dialects_only
         self.format = format
         self.path = None if output is None or output == "-" else Path(output)
-        self._is_folder = bool(
-            output and self.path and (output.endswith(("/", os.sep)) or self.path.is_dir())
-        )
+        self._is_folder = bool(output and names_folder(output))
+        # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
+        self._keyed = [clip.audio for clip in clips] != list(inputs[:1])
         self._clips = clips
         self._inputs = inputs
         self._subtitle_files: dict[str, Path] = {}
@@ -65,7 +59,9 @@ class Destination:
                 self._folder("--format challenge")
                 / (_CHALLENGE_DIALECTS if dialects_only else _CHALLENGE_TEXTS)
             )
-        elif format in ("srt", "vtt") and (len(clips) > 1 or self._is_folder or _is_new_bare_name(self.path)):
+        elif format in SUBTITLE_FORMATS and (
+            len(clips) > 1 or self._is_folder or _is_new_bare_name(self.path)
+        ):
             folder = self._folder(f"--format {format} with several recordings")
             stems = file_stems(clip.key for clip in clips)
             self._subtitle_files = {key: folder / f"{stem}.{format}" for key, stem in stems.items()}
@@ -86,6 +82,25 @@ class Destination:
             self._add(self._folder("--format challenge") / _CHALLENGE_DIALECTS)
         return self._files
 
+    def files_of(self, clip: Clip) -> list[Path]:
+        """Those of `files` that get this clip's result."""
+        return [self._subtitle_files[clip.key]] if self._subtitle_files else [*self._files]
+
+    @property
+    def layout(self) -> Layout | None:
+        """That of each file's rows, or None if a file holds one clip's result and nothing else."""
+        if self.format == "jsonl":
+            return "dialects" if self._dialects_only else "transcripts"
+        if self.format == "challenge":
+            return "challenge"
+        return "keyed" if self.format == "text" and self._keyed else None
+
+    def follow_existing_layout(self) -> None:
+        """Let a lone recording be added to a text file whose lines have keys."""
+        if self.format == "text" and self.path and self.path.is_file():
+            with self.path.open("rb") as file:
+                self._keyed |= b"\t" in file.readline()
+
     def writer(
         self, stdout: Sink, open_file: Callable[[Path], Sink], dialects: Collection[str]
     ) -> Writer | SubtitleFolderWriter:
@@ -100,17 +115,15 @@ class Destination:
         if self.format == "jsonl":
             return DialectJsonlWriter(sink) if self._dialects_only else JsonlWriter(sink)
         if self.format == "text":
-            # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
-            lone_recording = [clip.audio for clip in self._clips] == list(self._inputs[:1])
             if self._dialects_only:
-                return SegmentDialectWriter(sink) if lone_recording else DialectTextWriter(sink)
-            return PlainTextWriter(sink) if lone_recording else KeyedTextWriter(sink)
+                return DialectTextWriter(sink) if self._keyed else SegmentDialectWriter(sink)
+            return KeyedTextWriter(sink) if self._keyed else PlainTextWriter(sink)
         if self._subtitle_files:
             return SubtitleFolderWriter(self._subtitle_files, self.format, open_file)
         return SubtitleWriter(sink, self.format)
 
     def _folder(self, reason: str) -> Path:
-        if self.path is None or (self.path.suffix.lower() in _FORMAT_OF_SUFFIX and not self._is_folder):
+        if self.path is None or (self.path.suffix.lower() in FORMAT_OF_SUFFIX and not self._is_folder):
             raise UsageError(f"{reason} writes a folder of files. Name the folder with -o DIR.")
         return self.path
 
@@ -133,6 +146,19 @@ class Destination:
             # The lists that describe a corpus folder are inputs too, but an earlier submission in it is not.
             sources.update(file for file in list_files(folder) if file.name not in SUBMISSION_FILES)
         return {_identity(source): source for source in sources if os.access(source, os.F_OK)}
+
+
+def check_apart(destinations: Sequence[Destination]) -> None:
+    """Refuse two outputs that would be written to one place."""
+    if sum(destination.path is None for destination in destinations) > 1:
+        raise UsageError("Only one format can go to standard output. Name a file for each of the others.")
+    if len(destinations) == 1:
+        return
+    # Folded, since macOS and Windows take names that differ only in letter case for one file.
+    files = [path.resolve() for each in destinations for path in each.files(())]
+    uses = Counter(str(path).casefold() for path in [*files, *{path.parent for path in files}])
+    if shared := [path for path in files if uses[str(path).casefold()] > 1 and not is_stream(path)]:
+        raise UsageError(f"Two of the outputs would be written to {shared[0]}. Give each its own path.")
 
 
 def _identity(path: Path) -> tuple[int, int]:

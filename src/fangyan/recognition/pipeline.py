@@ -2,8 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from fangyan.corpus.clip import Clip
 from fangyan.corpus.inputs import collect_clips
 from fangyan.errors import AudioError, ModelError, UsageError
 from fangyan.models.family import Samples
-from fangyan.recognition.assembly import Draft
+from fangyan.recognition.assembly import Draft, Passage
 from fangyan.recognition.cutting import Cutter, Stretch
 from fangyan.recognition.decoded import Decoded, Named, Namer
 from fangyan.recognition.options import Options
@@ -31,6 +32,21 @@ Step = tuple[Draft, Stretch | Cutter]  # A stretch to decode, or the end of a cl
 BATCHES_AHEAD = 3  # Read before decoding, so that clips of like length can be put together.
 
 
+class SavedPassages(Protocol):
+    """The finished passages of one clip, by their place in it. A dictionary will do."""
+
+    def get(self, place: str, /) -> Passage | None: ...
+
+    def __setitem__(self, place: str, passage: Passage, /) -> None: ...
+
+
+Saved = Callable[[Clip], SavedPassages | None]
+
+
+def _nothing_saved(clip: Clip) -> None:
+    return None
+
+
 class Pipeline(ABC):
     """Reads, cuts, batches and assembles. A subclass says what is done with each stretch of speech."""
 
@@ -38,11 +54,14 @@ class Pipeline(ABC):
         self.name = name
         self._model = model
 
-    def run(self, clips: Iterable[Clip], options: Options) -> Iterator[Event]:
-        """For each clip in turn, its segments as they become ready and then its transcript."""
+    def run(self, clips: Iterable[Clip], options: Options, saved: Saved = _nothing_saved) -> Iterator[Event]:
+        """For each clip in turn, its segments as they become ready and then its transcript.
+
+        `saved` gives a store for a long clip's passages. Those that are in it are not decoded again.
+        """
         options = self.check(options)
         return self._events(
-            (self.begin(clip, clip_blocks(clip, options), options) for clip in clips), options
+            (self.begin(clip, clip_blocks(clip, options), options) for clip in clips), options, saved
         )
 
     @abstractmethod
@@ -78,24 +97,51 @@ class Pipeline(ABC):
     def begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
         return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
 
-    def _events(self, jobs: Iterable[tuple[Draft, Cutter]], options: Options) -> Iterator[Event]:
+    def _events(
+        self, jobs: Iterable[tuple[Draft, Cutter]], options: Options, saved: Saved = _nothing_saved
+    ) -> Iterator[Event]:
         for number, steps in enumerate(self._model.placement.feed(self._windows(jobs))):
-            events = list(self.settle(steps, options))
+            events = list(self.settle(steps, options, saved))
             if number:  # A short job would only fault the same pages in again.
                 release_gaps()
             yield from events
 
-    def settle(self, steps: Sequence[Step], options: Options) -> Iterator[Event]:
+    def settle(
+        self, steps: Sequence[Step], options: Options, saved: Saved = _nothing_saved
+    ) -> Iterator[Event]:
         """Decode one lot. Steps of different clips may alternate, if each clip's stay in order."""
-        decoded = iter(self._decode([step for _, step in steps if isinstance(step, Stretch)], options))
+        passages = self._passages(steps, options, saved)
         for draft, step in steps:
             if isinstance(step, Cutter):
                 yield draft.clip, draft.finish(self.name, step.samples, step.error)
-            elif isinstance(result := next(decoded), ModelError):
-                draft.error = str(result)
+            elif isinstance(passage := passages[step], ModelError):
+                draft.error = str(passage)
             else:
-                draft.add(passage := draft.passage(step, result))
+                draft.add(passage)
                 yield from ((draft.clip, segment) for segment in passage.segments)
+
+    def _passages(
+        self, steps: Sequence[Step], options: Options, saved: Saved
+    ) -> dict[Stretch, Passage | ModelError]:
+        passages: dict[Stretch, Passage | ModelError] = {}
+        stores = {draft: saved(draft.clip) for draft in {draft for draft, _ in steps}}
+        fresh = []
+        for draft, step in steps:
+            if isinstance(step, Cutter):
+                stores[draft] = None  # The clip's whole result is about to be kept instead.
+            elif (store := stores[draft]) is not None and (passage := store.get(_place(step))):
+                passages[step] = passage
+            else:
+                fresh.append((draft, step))
+        results = self._decode([stretch for _, stretch in fresh], options)
+        for (draft, stretch), result in zip(fresh, results, strict=True):
+            if isinstance(result, ModelError):
+                passages[stretch] = result
+                continue
+            passages[stretch] = passage = draft.passage(stretch, result)
+            if (store := stores[draft]) is not None:
+                store[_place(stretch)] = passage
+        return passages
 
     def _windows(self, jobs: Iterable[tuple[Draft, Cutter]]) -> Iterator[list[Step]]:
         """The work in input order, in lots of bounded size."""
@@ -131,3 +177,7 @@ class Pipeline(ABC):
         # One stretch that fails must not cost the others their results, and half a lot may fit in memory.
         half = len(stretches) // 2
         return [*self._decode(stretches[:half], options), *self._decode(stretches[half:], options)]
+
+
+def _place(stretch: Stretch) -> str:
+    return f"{stretch.channel}:{stretch.start}+{len(stretch.samples)}"
