@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
 from fangyan.search.beam import BeamRules
+from fangyan.search.time_tokens import TimeTokens
 from fangyan.text.vocabulary import ByteVocabulary
 
 _PREFIX = ("<|startoftranscript|>", "<|zh|>", "<|transcribe|>", "<|notimestamps|>")
@@ -50,12 +52,12 @@ class Whisper(Family):
             end=end,
             suppressed=tuple({*settings.suppressed, *vocabulary.specials()} - {end}),
             suppressed_first=tuple(settings.suppressed_first),
-            length_divisor=lambda length: max(length, 1),
+            length_divisor=partial(max, 1),
             refill=True,
             # In a short window, waiting lets the divisor reward a hypothesis that says everything again.
             hasty=settings.padding_seconds is not None,
-            # Two tokens for each second after the fourth. In a shorter clip, waiting invents text.
-            usual_least=lambda limit: 2 * (limit / _TOKENS_PER_SECOND - 5),
+            usual_least=_usual_least,
+            time_tokens=TimeTokens(self.prefix[-1] + 1, end),
         )
         layers, heads = config.decoder.layers, config.decoder.heads
         self.alignment_heads = tuple((layer, head) for layer, head in settings.alignment_heads) or tuple(
@@ -83,6 +85,11 @@ class Whisper(Family):
     ) -> list[Opening]:
         # Left to choose, Whisper takes many dialects for other languages.
         return [Opening(self.prefix)] * len(cache.memory_lengths)
+
+
+def _usual_least(limit: int) -> float:
+    """Two tokens for each second after the fourth. In a shorter clip, waiting invents text."""
+    return 2 * (limit / _TOKENS_PER_SECOND - 5)
 
 
 _PROJECTIONS = ("q_proj", "k_proj", "v_proj", "out_proj")

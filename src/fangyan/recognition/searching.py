@@ -37,6 +37,7 @@ class Batch:
     graphs: Sequence[ContextGraph | None]
     hotwords: CompiledHotwords | None
     fixed_shapes: bool
+    timed_frames: Sequence[int | None] = ()  # The length of each clip whose prefix asks for time tokens.
 
     def search(self, name: str, beam: int | None, break_loops: bool) -> list[Hypothesis]:
         least = _LEAST_HOTWORD_BEAM if self.hotwords else 1
@@ -70,7 +71,15 @@ class Batch:
             return drafted_greedy(self.decoder, self.cache, self.prefixes, drafts, self.limits, rules)
         with RecordedSteps(self.decoder) if self.fixed_shapes else nullcontext() as step:
             found = attention_beam(
-                self.decoder, self.cache, self.prefixes, self.limits, rules, break_loops, self.graphs, step
+                self.decoder,
+                self.cache,
+                self.prefixes,
+                self.limits,
+                rules,
+                break_loops,
+                self.graphs,
+                step,
+                self.timed_frames,
             )
         for index, (prefix, graph) in enumerate(zip(self.prefixes, self.graphs, strict=True)):
             if graph and self.hotwords:

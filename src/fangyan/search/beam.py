@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +14,13 @@ from fangyan.nn.decoder import Decoder
 from fangyan.search.context import ContextGraph, Match
 from fangyan.search.hypothesis import OTHERS, Hypothesis, log_probabilities
 from fangyan.search.loops import is_looping, starts_looping
+from fangyan.search.time_tokens import TimeTokens
 from fangyan.search.tree import feed_trees
 
 _ARCS = 3  # Hotword tokens offered to a hypothesis at each step, for a new phrase and for the one under way.
 _HOPELESS = -8.0  # A token's log-probability with its bonus.
+
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,11 @@ class BeamRules:
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
     hasty: bool = False  # An ending in the lead wins at once, even with a length divisor.
     # Of the clip's limit. A shorter ending has left speech out, so it waits while the leader ranks higher.
-    usual_least: Callable[[int], float] = lambda limit: 0
+    usual_least: Callable[[int], float] | None = None
+    time_tokens: TimeTokens | None = None
+
+    def text_of(self, tokens: Sequence[int]) -> Sequence[int]:
+        return self.time_tokens.text_of(tokens) if self.time_tokens else tokens
 
 
 class FixedStep(Protocol):
@@ -93,7 +100,8 @@ class _Beam:
                 )
             else:
                 longer = (*previous[row].tokens, token)
-                if self.break_loops and starts_looping(longer):
+                token_is_text = bool(rules.text_of([token]))
+                if self.break_loops and token_is_text and starts_looping(rules.text_of(longer)):
                     continue
                 self.live.append(Hypothesis(longer, score, bonus=match.earned, steps=steps))
                 self.matches.append(match)
@@ -126,10 +134,10 @@ class _Beam:
         # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
         enough = rules.length_divisor is None or rules.hasty or len(self.ended) >= rules.width
         if best and enough and best.total >= leader.total:
-            is_short = len(best.tokens) < rules.usual_least(self.limit)
+            is_short = rules.usual_least and len(best.tokens) < rules.usual_least(self.limit)
             if not is_short or self._rank(best) >= self._rank(leader):
                 return best
-        if len(leader.tokens) < self.limit and not is_looping(leader.tokens):
+        if len(leader.tokens) < self.limit and not is_looping(rules.text_of(leader.tokens)):
             return None
         if best and (self.break_loops or self._rank(best) >= self._rank(leader)):
             return best
@@ -161,29 +169,37 @@ def attention_beam(
     break_loops: bool = False,
     graphs: Sequence[ContextGraph | None] = (),
     fixed_step: FixedStep | None = None,
+    timed_frames: Sequence[int | None] = (),
 ) -> list[Hypothesis]:
     """The best continuation of each clip's prefix, of at most its limit in tokens.
 
     A clip whose decoder loops is stopped and comes back marked as stuck. With `break_loops`, tokens that
     would repeat a phrase are passed over instead. With `fixed_step`, finished clips stay in the batch until
-    it has to change its shape anyway.
+    it has to change its shape anyway. `timed_frames` has the length of each clip that writes time tokens,
+    which stay in its result.
     """
     device = cache.device
     graphs = graphs or [None] * len(limits)
     beams = active = [
         _Beam(rules, limit, break_loops, graph) for limit, graph in zip(limits, graphs, strict=True)
     ]
+    frames_of = dict(zip(beams, timed_frames, strict=False))
+    time_tokens = rules.time_tokens if any(timed_frames) else None
     hidden, visible, _ = feed_trees(decoder, cache, [[prefix] for prefix in prefixes])
     last = (range(len(prefixes)), [len(prefix) - 1 for prefix in prefixes])
     hidden, visible = hidden[last][:, None], visible[last][:, None]
-    suppressed = torch.tensor(rules.suppressed + rules.suppressed_first, dtype=torch.long, device=device)
+    barred = time_tokens.text_of(rules.suppressed) if time_tokens else rules.suppressed
+    suppressed = torch.tensor([*barred, *rules.suppressed_first], dtype=torch.long, device=device)
     own_slots = torch.eye(rules.width, dtype=torch.bool, device=device)
     while True:
         log_probs = allowed_log_probs(decoder.output(hidden), suppressed, rules)
+        if time_tokens:
+            texts = [_filled([each.tokens for each in beam.live] or [()], hidden.shape[1]) for beam in active]
+            time_tokens.restrict(log_probs, texts, [frames_of[beam] for beam in active])
         # One more than the width, since one of them may be the end token or begin a loop.
         top = log_probs.topk(min(rules.width + 1, log_probs.shape[-1]))
         every = log_probs.cpu().numpy() if any(graphs) else None
-        suppressed = suppressed[: len(rules.suppressed)]
+        suppressed = suppressed[: len(barred)]
         for index, (scores, tokens) in enumerate(zip(top[0].tolist(), top[1].tolist(), strict=True)):
             beam = active[index]
             if beam.result is None:
@@ -193,17 +209,21 @@ def attention_beam(
             return [beam.result for beam in beams if beam.result]
         if len(kept) < len(active) and not (fixed_step and fixed_step.has_room(cache.length + rules.width)):
             active, cache, visible = [active[index] for index in kept], cache.select(kept), visible[kept]
-        # Rows that a beam does not need repeat its first: shapes then never depend on the other clips.
         rows = [
             [(parent, each.tokens[-1]) for parent, each in zip(beam.parents, beam.live, strict=True)]
             or [(0, rules.end)]
             for beam in active
         ]
-        padded = [row + row[:1] * (rules.width - len(row)) for row in rows]
+        padded = [_filled(row, rules.width) for row in rows]
         parents, new_tokens = torch.tensor(padded, device=device).unbind(-1)
         inherited = visible.take_along_dim(parents[..., None], dim=1)
         visible = torch.cat([inherited, own_slots.expand(len(active), -1, -1)], dim=-1)
         hidden = (fixed_step or decoder)(new_tokens, cache, visible)
+
+
+def _filled(rows: list[Row], width: int) -> list[Row]:
+    """Rows that a beam does not need repeat its first: shapes then never depend on the other clips."""
+    return rows + rows[:1] * (width - len(rows))
 
 
 def allowed_log_probs(logits: Tensor, suppressed: Tensor, rules: BeamRules) -> Tensor:
