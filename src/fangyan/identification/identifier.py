@@ -6,9 +6,10 @@ from typing import Any
 from fangyan.errors import UsageError
 from fangyan.identification.labels import no_labels
 from fangyan.models.family import Samples
+from fangyan.recognition.arguments import Audio, Recordings
 from fangyan.recognition.decoded import Named
 from fangyan.recognition.options import Options
-from fangyan.recognition.pipeline import Audio, Inputs, Pipeline
+from fangyan.recognition.pipeline import Pipeline
 from fangyan.results import Transcript
 
 
@@ -24,12 +25,14 @@ class Identifier(Pipeline):
         return self._model.dialects
 
     def identify(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Transcript:
-        """Name the dialect of one file, or of an array of samples at `sample_rate`. Raises if that fails."""
+        """Name the dialect of a path, bytes, an open file or an array at `sample_rate`. Raises on failure."""
         return self._one(audio, sample_rate, Options(**options))
 
-    def identify_many(self, inputs: Inputs, **options: Any) -> Iterator[Transcript]:
-        """Identify files, folders and manifests, lazily and in order. A failure goes in its `error`."""
-        return self._many(inputs, Options(**options))
+    def identify_many(
+        self, inputs: Recordings, sample_rate: int | None = None, **options: Any
+    ) -> Iterator[Transcript]:
+        """Identify recordings, folders and manifests, lazily and in order. A failure goes in its `error`."""
+        return self._many(inputs, Options(**options), sample_rate)
 
     def check(self, options: Options) -> Options:
         if not self.dialects:

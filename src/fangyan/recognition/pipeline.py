@@ -1,6 +1,5 @@
 """The one path from recordings to results, for short clips, long files and corpora alike."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,11 +9,11 @@ import numpy as np
 import torch
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.decode import array_blocks
 from fangyan.corpus.clip import Clip
-from fangyan.corpus.inputs import collect_clips
-from fangyan.errors import AudioError, ModelError, UsageError
+from fangyan.errors import AudioError, ModelError
 from fangyan.models.family import Samples
+from fangyan.recognition.arguments import Audio as Audio
+from fangyan.recognition.arguments import Recordings, many_sources, one_source
 from fangyan.recognition.assembly import Draft, Passage
 from fangyan.recognition.cutting import Cutter, Stretch
 from fangyan.recognition.decoded import Decoded, Named, Namer
@@ -24,7 +23,6 @@ from fangyan.results import Segment, Transcript
 from fangyan.runtime.heap import release_gaps
 from fangyan.runtime.placement import out_of_memory
 
-Audio = str | os.PathLike[str] | np.ndarray
 Inputs = Iterable[str | Path] | str | Path
 Event = tuple[Clip, Segment | Transcript]
 Step = tuple[Draft, Stretch | Cutter]  # A stretch to decode, or the end of a clip.
@@ -73,26 +71,20 @@ class Pipeline(ABC):
 
     def _one(self, audio: Audio, sample_rate: int | None, options: Options) -> Transcript:
         options = self.check(options)
-        if isinstance(audio, str | os.PathLike):
-            clip = Clip(Path(audio).stem, Path(audio))
-            blocks = clip_blocks(clip, options)
-        elif sample_rate is None:
-            raise UsageError(
-                "Give one path, or an array of samples with its sample_rate. "
-                "For several files, use transcribe_many or identify_many."
-            )
-        else:
-            clip, blocks = Clip("array"), array_blocks(audio, sample_rate, split=options.channels == "split")
-        draft, cutter = self.begin(clip, blocks, options)
+        draft, cutter = self.begin(*one_source(audio, sample_rate, options), options)
         *_, (_, transcript) = self._events([(draft, cutter)], options)
         if cutter.error or draft.error:
             raise AudioError(cutter.error) if cutter.error else ModelError(draft.error)
         assert isinstance(transcript, Transcript)
         return transcript
 
-    def _many(self, inputs: Inputs, options: Options) -> Iterator[Transcript]:
-        clips = collect_clips([inputs] if isinstance(inputs, str | Path) else list(inputs))
-        return (result for _, result in self.run(clips, options) if isinstance(result, Transcript))
+    def _many(
+        self, inputs: Recordings, options: Options, sample_rate: int | None = None
+    ) -> Iterator[Transcript]:
+        options = self.check(options)
+        sources = many_sources(inputs, sample_rate, options)
+        events = self._events((self.begin(clip, blocks, options) for clip, blocks in sources), options)
+        return (result for _, result in events if isinstance(result, Transcript))
 
     def begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
         return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
