@@ -14,6 +14,8 @@ EXAMPLE = Path(str(files("fangyan") / "data" / "example.flac"))
 CODECS = {
     ".aac": "aac",
     ".aiff": "pcm_s16be",
+    ".au": "pcm_s16be",
+    ".caf": "pcm_s16be",
     ".flac": "flac",
     ".m4a": "aac",
     ".mkv": "flac",
@@ -21,6 +23,7 @@ CODECS = {
     ".mp4": "aac",
     ".ogg": "libopus",
     ".ts": "mp2",
+    ".w64": "pcm_s16le",
     ".wav": "pcm_s16le",
     ".webm": "libopus",
 }
@@ -65,6 +68,22 @@ def write_media(
         packets = _encode_video(video, video_seconds) if video else []
         if samples is not None:
             packets += _encode_audio(audio, rows, layout, gaps or {})
+        container.mux(sorted(packets, key=lambda packet: (packet.dts or 0) * packet.time_base))
+    return Path(path)
+
+
+def write_tracks(path, tracks, *, codec="flac", rate=SAMPLE_RATE):
+    """Write one audio track for each (language, samples) pair. The first is marked as the default."""
+    with av.open(f"file:{path}", "w") as container:
+        rows = [np.atleast_2d(np.asarray(samples, np.float32)) for _, samples in tracks]
+        streams = [container.add_stream(codec, rate=rate, layout=LAYOUTS[len(each)]) for each in rows]
+        for stream, (language, _) in zip(streams, tracks, strict=True):
+            stream.metadata["language"] = language or "und"
+        streams[0].disposition = av.stream.Disposition.default
+        container.start_encoding()
+        packets = []
+        for stream, each in zip(streams, rows, strict=True):
+            packets += _encode_audio(stream, each, LAYOUTS[len(each)], {})
         container.mux(sorted(packets, key=lambda packet: (packet.dts or 0) * packet.time_base))
     return Path(path)
 

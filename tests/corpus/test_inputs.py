@@ -49,3 +49,21 @@ def test_errors(write, tmp_path):
     ):
         with pytest.raises(DataError, match=message):
             collect_clips(inputs)
+
+
+def test_a_folder_gives_rare_and_unnamed_recordings_and_counts_the_rest(tmp_path, caplog):
+    wav = b"RIFF\0\0\0\0WAVEfmt "
+    taken = {"a.wav": b"", "b.silk": b"", "c.pcm": b"", "d.mpga": b"", "e.M4R": b"", "f": wav, "g.01.02": wav}
+    counted = {"a.pcm": bytes(9), "h.xyz": bytes(9), "i": bytes(9), "j.wav.bak": wav}
+    unmentioned = {"a.txt": b"", "cover.jpg": bytes(9), "README": b"Recorded in May.\n"}
+    for name, data in (taken | counted | unmentioned).items():
+        (tmp_path / name).write_bytes(data)
+    assert [clip.audio.name for clip in collect_clips([tmp_path])] == list(taken)
+    assert "Passed over 4 of the files" in caplog.text
+    assert "1 .xyz" in caplog.text
+
+
+def test_a_tidy_folder_needs_no_mention(write, tmp_path, caplog):
+    write("a.wav"), write("a.lab"), write("utt2spk", "a one")
+    assert len(collect_clips([tmp_path])) == 1
+    assert not caplog.text

@@ -1,6 +1,6 @@
 """Sample arithmetic on (channels, n) arrays: scaling, mixing, regrouping and resampling."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import av
 import numpy as np
@@ -63,10 +63,25 @@ def gather(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
         held.append(piece)
         count += piece.shape[1]
         if count >= size:
-            yield np.concatenate(held, axis=1)
+            yield np.concatenate(held, axis=1) if len(held) > 1 else piece
             held, count = [], 0
     if count:
         yield np.concatenate(held, axis=1)
+
+
+def side_by_side(sources: Sequence[Iterator[np.ndarray]], rows: Sequence[int]) -> Iterator[np.ndarray]:
+    """Blocks that hold the `rows` of each source in turn. Sources that end sooner go on as silence."""
+    size = BLOCK_SECONDS * SAMPLE_RATE
+    held = [np.zeros((count, 0), np.float32) for count in rows]
+    while True:
+        for index, source in enumerate(sources):
+            while held[index].shape[1] < size and (block := next(source, None)) is not None:
+                held[index] = np.concatenate([held[index], block], axis=1)
+        if not (width := min(size, max(each.shape[1] for each in held))):
+            return
+        parts = [each[:, :width] for each in held]
+        yield np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])
+        held = [each[:, width:] for each in held]
 
 
 class Resampler:

@@ -80,12 +80,14 @@ def _listen(clip: Clip) -> _Sound:
     try:
         for block in read_blocks(clip.audio, start=clip.start, end=clip.end, channel=clip.channel):
             samples += block.shape[1]
-            audible = audible or bool(block.any())
-            digest.update(block.tobytes())
+            if block.any():  # Zeros are only counted, as a file's gaps may hold hours of them.
+                audible = True
+                digest.update(block[block != 0].tobytes())
     except AudioError as error:
         return _Sound(error=f"{clip.audio}: {error}")
     if not samples:
         return _Sound(error=f"{clip.audio}: no samples")
+    digest.update(samples.to_bytes(8))
     return _Sound(samples / SAMPLE_RATE, digest.digest() if audible else None)
 
 

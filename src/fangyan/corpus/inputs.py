@@ -6,11 +6,13 @@ from pathlib import Path
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import is_manifest, read_manifest
-from fangyan.corpus.media import find_files, unique_keys
+from fangyan.corpus.media import find_recordings, unique_keys
 from fangyan.errors import DataError
 
 
-def collect_clips(inputs: Sequence[str | Path], *, encoding: str = "utf-8") -> list[Clip]:
+def collect_clips(
+    inputs: Sequence[str | Path], *, encoding: str = "utf-8", tier: str | None = None
+) -> list[Clip]:
     """Clips in input order, with unique keys. A missing recording still gives a clip."""
     entries: list[Clip | Path] = []
     source_of_key: dict[str, Path] = {}
@@ -19,10 +21,10 @@ def collect_clips(inputs: Sequence[str | Path], *, encoding: str = "utf-8") -> l
     roots = []
     for path in map(Path, inputs):
         if is_manifest(path):
-            entries += _listed_clips(path, encoding, source_of_key)
+            entries += _listed_clips(path, encoding, tier, source_of_key)
             continue
         is_folder = path.is_dir()
-        files = find_files(path) if is_folder else [path]
+        files = find_recordings(path) if is_folder else [path]
         if not files:
             raise DataError(f"{path} holds no audio or video files.")
         root = path if is_folder else path.parent
@@ -38,8 +40,8 @@ def collect_clips(inputs: Sequence[str | Path], *, encoding: str = "utf-8") -> l
     return [entry if isinstance(entry, Clip) else Clip(keys[entry], entry) for entry in entries]
 
 
-def _listed_clips(path: Path, encoding: str, source_of_key: dict[str, Path]) -> list[Clip]:
-    clips = read_manifest(path, encoding=encoding)
+def _listed_clips(path: Path, encoding: str, tier: str | None, source_of_key: dict[str, Path]) -> list[Clip]:
+    clips = read_manifest(path, encoding=encoding, tier=tier)
     for clip in clips:
         if clip.key in source_of_key:
             raise DataError(f"{path}: the key '{clip.key}' is also in {source_of_key[clip.key]}.")

@@ -5,13 +5,13 @@ from concurrent.futures import Future
 from typing import BinaryIO
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.decode import read_blocks
 from fangyan.audio.features import HOP
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError, ModelError
 from fangyan.recognition.cutting import Stretch
 from fangyan.recognition.options import Options
 from fangyan.recognition.pipeline import BATCHES_AHEAD, Pipeline, Step
+from fangyan.recognition.reading import source_blocks
 from fangyan.results import Transcript
 from fangyan.runtime.placement import Placement
 from fangyan.serving.refusals import Refusal
@@ -42,7 +42,8 @@ class Job:
         self.outcome.set_running_or_notify_cancel()  # Only the model's thread may end it.
         self.abandoned = False  # The caller has hung up.
         self.is_read = False
-        self._blocks = read_blocks(file, split=options.channels == "split")
+        self.notes: list[str] = []  # What the caller should know was not read.
+        self._blocks = source_blocks(file, options, name=key, tell=self.notes.append)
         self._draft, self._cutter = pipeline.begin(self.clip, self._blocks, options)
         self._stretches = self._cutter.paced()
 

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.types import Message
 
 from fangyan.audio.track import open_track
+from fangyan.recognition.options import Options
 from fangyan.serving.fields import too_many_hotwords
 from fangyan.serving.jobs import too_long
 from fangyan.serving.limits import MAX_CHANNELS, MAX_FIELDS, Limits
@@ -23,14 +24,22 @@ _LISTS = ("hotwords", "keywords", "languages", "timestamp_granularities", "inclu
 
 @dataclass(frozen=True)
 class Upload:
-    name: str  # Only ever echoed.
+    name: str  # Echoed, and its suffix may say that the file holds raw samples. It is never opened.
     file: BinaryIO  # In memory, or a temporary file that has no name and so cannot outlive the process.
     values: dict[str, Any]
 
-    def inspect(self, limits: Limits) -> None:
+    def inspect(self, limits: Limits, options: Options | None = None) -> None:
         """Refuse what the header shows to be hopeless, without waiting for the model."""
-        with open_track(self.file) as track:
-            channels, seconds = track.channels, track.duration or 0
+        options = options or Options()
+        number = None if options.track == "all" else options.track
+        with open_track(
+            self.file, track=number, rate=options.rate, language=options.language, name=self.name
+        ) as track:
+            tracks = track.with_others() if options.track == "all" else [track]
+            channels, seconds = (
+                sum(each.channels for each in tracks),
+                max(each.duration or 0 for each in tracks),
+            )
         if seconds > limits.minutes * 60:
             raise too_long(limits.minutes)
         if channels > MAX_CHANNELS:
@@ -50,16 +59,24 @@ class _Parser(MultiPartParser):
             max_part_size=limits.field_bytes,
         )
         self._held = 0
+        self._part = bytearray()  # As much of the current part as a field may hold.
 
     def on_header_value(self, data: bytes, start: int, end: int) -> None:
         self._hold(end - start)
         super().on_header_value(data, start, end)
 
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        super().on_part_data(data, start, end)
+        if len(self._part) <= self.max_part_size:
+            self._part += data[start:end]
+
     def on_part_end(self) -> None:
-        part = self._current_part  # A file's `data` is empty.
-        self._hold(len(part.data))
-        _text(part.data, part.field_name[:40])  # Starlette would take any other encoding for Latin-1.
         super().on_part_end()
+        name, value = self.items[-1]
+        if isinstance(value, str):
+            self._hold(len(self._part))
+            _text(self._part, name[:40])  # Starlette takes any other encoding for Latin-1.
+        self._part.clear()
 
     def _hold(self, size: int) -> None:
         self._held += size

@@ -12,8 +12,9 @@ from types import ModuleType
 import numpy as np
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.decode import read_blocks
 from fangyan.errors import AudioError, UsageError
+from fangyan.recognition.options import Options
+from fangyan.recognition.reading import source_blocks
 
 _PIECES_A_SECOND = 25
 _READ_BYTES = 4096
@@ -21,11 +22,13 @@ _MOST_BYTES = 64 * _READ_BYTES  # In one gathered piece.
 _MOST_PIECES = 60 * _PIECES_A_SECOND  # Read ahead: a minute from a microphone, or 6 MB from a pipe.
 
 
-def file_pieces(path: Path, realtime: bool, partials: bool = True) -> Iterator[np.ndarray]:
-    """Where no `partials` are wanted, large pieces give the same final results sooner."""
+def file_pieces(
+    path: Path, realtime: bool, partials: bool = True, options: Options | None = None
+) -> Iterator[np.ndarray]:
+    """Where no `partials` are wanted, or all is silent, large pieces give the same results sooner."""
     began, seconds = time.monotonic(), 0.0
-    for block in read_blocks(path):
-        size = SAMPLE_RATE // _PIECES_A_SECOND if realtime or partials else block.shape[1]
+    for block in source_blocks(path, options or Options()):
+        size = SAMPLE_RATE // _PIECES_A_SECOND if realtime or (partials and block.any()) else block.shape[1]
         for piece in np.split(block[0], range(size, block.shape[1], size)):
             seconds += len(piece) / SAMPLE_RATE
             if realtime:
