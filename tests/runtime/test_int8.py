@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -9,7 +12,7 @@ import fangyan
 from fangyan.nn.layers import DotProduct
 from fangyan.runtime import prepare
 from fangyan.runtime.int8 import BFloat16DotProduct, Int8Linear, PatchConv, quantise
-from fangyan.runtime.kernels import FBGEMM, best_kernel
+from fangyan.runtime.kernels import FBGEMM, NARROW_ONEDNN, best_kernel
 
 pytestmark = pytest.mark.skipif(not best_kernel(), reason="int8 needs an x86 processor with AVX2")
 
@@ -26,7 +29,9 @@ def relative_error(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
-@pytest.mark.parametrize("kernel", [best_kernel(), FBGEMM], ids=["best", "without VNNI"])
+@pytest.mark.parametrize(
+    "kernel", [best_kernel(), FBGEMM, NARROW_ONEDNN], ids=["best", "without VNNI", "without FBGEMM"]
+)
 def test_rows_are_accurate_and_independent(kernel):
     linear = nn.Linear(256, 100)
     layer = Int8Linear(kernel, *quantise(linear.weight, kernel), linear.bias)
@@ -75,7 +80,7 @@ def test_layers_with_outliers_stay_in_float32(tiny, tmp_path, speech, monkeypatc
     assert relative_error(guarded, exact) < 0.05
 
     monkeypatch.setenv("FANGYAN_CACHE", str(tmp_path / "unguarded"))
-    monkeypatch.setattr(prepare, "MAX_ERROR", float("inf"))
+    monkeypatch.setattr(prepare, "safe_replacements", lambda network, every, probes: list(every))
     assert relative_error(encoded(folder, speech, "int8")[0], exact) > 0.15
 
 
@@ -101,3 +106,49 @@ def test_changed_weights_are_prepared_again(tiny, tmp_path, speech):
 def test_a_cache_that_cannot_be_written_costs_only_time(tiny, tmp_path, speech):
     (tmp_path / "cache").write_text("a file, not a folder")
     assert fangyan.load(tiny("dolphin"), precision="int8").transcribe(speech, 16_000).text
+
+
+@pytest.mark.parametrize("damage", ["zeros", "one bit", "header"])
+def test_damage_inside_the_prepared_file_is_mended(tiny, tmp_path, speech, damage):
+    first = encoded(tiny("dolphin"), speech, "int8")[0].clone()
+    [path] = (tmp_path / "cache" / "int8").iterdir()
+    whole, times = path.read_bytes(), path.stat()
+    middle = len(whole) // 2
+    damaged = {
+        "zeros": whole[:middle] + bytes(50_000) + whole[middle + 50_000 :],
+        "one bit": whole[:middle] + bytes([whole[middle] ^ 64]) + whole[middle + 1 :],
+        "header": whole.replace(b'"F32"', b'"I32"', 1),
+    }
+    path.write_bytes(damaged[damage])
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))  # A failing disk leaves the times alone.
+    assert encoded(tiny("dolphin"), speech, "int8")[0].equal(first)
+    assert path.read_bytes() == whole
+
+
+WRITER = """
+import pathlib, sys
+from fangyan.runtime import tensor_cache
+
+def save_slowly(tensors, path, metadata):
+    path.write_text("half")
+    path.with_name(".tmpAb12Cd").write_text("as safetensors names its own")
+    print("writing", flush=True)
+    sys.stdin.read()
+
+tensor_cache.save_file = save_slowly
+tensor_cache.write_tensors(pathlib.Path(sys.argv[1], "other.safetensors"), {})
+"""
+
+
+def test_temporary_files_are_removed_once_their_writer_is_dead(tiny, tmp_path):
+    folder = tmp_path / "cache" / "int8"
+    fangyan.load(tiny("dolphin"), precision="int8")
+    prepared = set(folder.iterdir())
+    command = [sys.executable, "-c", WRITER, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        assert writer.stdout.readline() == b"writing\n"
+        fangyan.load(tiny("dolphin"), precision="int8")
+        assert len(set(folder.iterdir()) - prepared) == 2
+        writer.kill()
+    fangyan.load(tiny("dolphin"), precision="int8")
+    assert set(folder.iterdir()) == prepared

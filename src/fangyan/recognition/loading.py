@@ -1,12 +1,11 @@
 """From a model's name to a recogniser or an identifier that is ready to run."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from importlib.resources import as_file, files
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from fangyan.audio.decode import read_samples
 from fangyan.errors import ModelError, UsageError
@@ -20,16 +19,19 @@ from fangyan.models.catalogue import CATALOGUE, DEFAULT_MODEL, Entry, Hub
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.digests import file_digest
 from fangyan.models.download import locate, resolve
-from fangyan.models.family import Checkpoint, Family, Samples
+from fangyan.models.family import Checkpoint, Samples
 from fangyan.nn.network import Network
 from fangyan.qwen.detect import holds_qwen, require_transformers
 from fangyan.recognition.decoded import SpeechEngine
 from fangyan.recognition.engine import Engine
-from fangyan.recognition.options import Device, Options, Precision, require_choice
+from fangyan.recognition.options import Device, Precision, require_choice
+from fangyan.recognition.probes import calibration_clips, engine_probes
 from fangyan.recognition.recognizer import Recognizer
+from fangyan.runtime.calibration import Probe
+from fangyan.runtime.cores import set_threads
 from fangyan.runtime.kernels import best_kernel
 from fangyan.runtime.placement import Placement, choose_placement, out_of_memory
-from fangyan.runtime.prepare import int8_network
+from fangyan.runtime.prepare import int8_module
 
 
 def load(
@@ -90,10 +92,9 @@ def set_up(device: Device, precision: Precision, hub: Hub, threads: int | None) 
     require_choice("device", device, Device)
     require_choice("precision", precision, Precision)
     require_choice("hub", hub, Hub)
-    if threads is not None:
-        if threads < 1:
-            raise UsageError(f"The number of threads must be at least 1, not {threads}.")
-        torch.set_num_threads(threads)
+    if threads is not None and threads < 1:
+        raise UsageError(f"The number of threads must be at least 1, not {threads}.")
+    set_threads(threads)
     return choose_placement(device, precision)
 
 
@@ -115,7 +116,7 @@ def open_engine(folder: Path, placement: Placement) -> SpeechEngine:
             require_transformers()
             from fangyan.qwen.loading import load_qwen
 
-            return load_qwen(folder, placement, example_speech())
+            return load_qwen(folder, placement, calibration_clips(example_speech()))
         return _own_engine(open_checkpoint(folder), placement)
     except torch.OutOfMemoryError as error:
         raise out_of_memory() from error
@@ -183,22 +184,14 @@ def _network(checkpoint: Checkpoint, placement: Placement) -> Network:
     def load_float() -> Network:
         return Network.from_state(family.config, checkpoint.read())
 
+    def empty() -> Network:
+        with torch.device("meta"):
+            return Network(family.config)
+
+    def probes(network: Network) -> list[Probe]:
+        return engine_probes(Engine(family, network, placement), calibration_clips(example_speech()))
+
     if placement.precision == "int8" and (kernel := best_kernel()):
-        identity = " ".join(map(file_digest, checkpoint.files))
-        return int8_network(
-            family.config, identity, load_float, partial(example_input, family, placement), kernel
-        )
+        identity = " ".join([str(family.config), *map(file_digest, checkpoint.files)])
+        return int8_module(identity, empty, load_float, probes, kernel)
     return load_float().to(placement.device, placement.dtype)
-
-
-def example_input(family: Family, placement: Placement, network: Network) -> tuple[Tensor, list[int]]:
-    """The bundled clip's features and decoder tokens, on which int8 is compared with float32."""
-    samples = example_speech()
-    engine, features = Engine(family, network, placement), family.features(samples, full_window=False)
-    [opening] = family.open(network.decoder, engine.encode([features])[1], None, always_chinese=True)
-    quickest = Options(search="ctc-greedy" if family.config.ctc else None, beam=1, words=False)
-    [heard] = engine.decode([samples], quickest)
-    # A model may make nothing of synthetic speech, and the comparison needs tokens that differ.
-    size = len(family.vocabulary)
-    others = range(size // 2, size, max(1, size // 16))
-    return features, [*opening.prefix, *heard.hypothesis.tokens[:40], *others]
