@@ -55,6 +55,14 @@ def test_a_rate_leaves_files_with_a_format_alone(tmp_path, suffix):
     assert np.array_equal(heard(path.rename(tmp_path / "a"), rate=8000), expected)
 
 
+def test_an_open_file_of_raw_samples_is_known_by_its_name(tmp_path):
+    (path := tmp_path / "a.alaw").write_bytes(b"\xd5" * 8000)  # The A-law byte nearest to silence.
+    with path.open("rb") as file:
+        [block] = read_blocks(file, rate=8000)
+    assert block.shape == (1, SAMPLE_RATE)
+    assert np.abs(block).max() < 1e-3
+
+
 def test_a_misnamed_file_is_not_raw_and_nor_is_a_corrupt_one(tmp_path):
     assert len(heard(write_media(tmp_path / "a.wav", SPEECH).rename(tmp_path / "a.pcm"))) == len(SPEECH)
     (tmp_path / "b.mp3").write_text("<html>Not found</html>" * 99)

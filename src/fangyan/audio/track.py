@@ -49,7 +49,7 @@ def open_track(
     source = Path(source) if isinstance(source, str) else source
     subject = subject_of(source)
     try:
-        with open_recording(source, source.name if isinstance(source, Path) else name, rate) as recording:
+        with open_recording(source, name or str(getattr(source, "name", "")), rate) as recording:
             container = recording.open()
             if track is None:
                 track = _choose(source, recording, rank_tracks(container, language))
