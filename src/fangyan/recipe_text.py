@@ -7,17 +7,15 @@ from typing import Any
 import yaml
 
 from fangyan.errors import UsageError
+from fangyan.yaml_text import load_yaml, read_yaml_bytes
 
-_MAX_BYTES = 1 << 20
 _WIDE_AFTER_KEY = "(?m)^[ -]*[a-z_]+(：|:\u00a0|:\u3000)".encode()
 
 
 def read_recipe_text(path: Path) -> dict[Any, Any]:
     if not path.is_file():
         raise UsageError(f"There is no recipe at {path}.")
-    if path.stat().st_size > _MAX_BYTES:
-        raise UsageError(f"{path} is over 1 MB, so it is not a recipe.")
-    values = parse_yaml(path.read_bytes(), str(path))
+    values = parse_yaml(read_yaml_bytes(path), str(path))
     if not isinstance(values, dict):
         raise UsageError(f"{path} is not a recipe: expected keys such as model.")
     return values
@@ -27,13 +25,7 @@ def parse_yaml(text: str | bytes, place: str) -> Any:
     if found := re.search(_WIDE_AFTER_KEY, data := text.encode() if isinstance(text, str) else text):
         line_number = data.count(b"\n", 0, found.end()) + 1
         raise UsageError(f"{place}, line {line_number}: write a plain colon and space after the key.")
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{place}{line}: {error.problem}.") from None
-    except yaml.YAMLError:
-        raise UsageError(f"{place} is not YAML text in UTF-8.") from None
+    return load_yaml(text, place, _Loader)
 
 
 class _Loader(yaml.SafeLoader):
