@@ -3,6 +3,7 @@ from praatio import textgrid
 from pympi.Elan import Eaf
 
 from fangyan.corpus.manifest import read_manifest
+from fangyan.errors import DataError
 
 
 def described(clips):
@@ -24,13 +25,13 @@ def test_textgrid_gives_utterances_and_not_their_analysis(write, tmp_path, form,
     path = tmp_path / "talk.TextGrid"
     grid.save(str(path), form, includeBlankSpaces=True)
     path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
-    clips = read_manifest(path)
+    clips = read_manifest(path, tier="a,B")
     assert described(clips) == [(1, 2, '你"好"', None), (1.5, 3, "再见", None)]
     assert [(clip.audio, clip.dialect, clip.extra["tier"]) for clip in clips] == [
         (audio, "wuyu", "A"),
         (audio, None, "B"),
     ]
-    assert read_manifest(tmp_path) == clips
+    assert read_manifest(tmp_path, tier="A, b") == clips
 
 
 def test_elan_follows_its_media_link_and_transcript_tiers(write, tmp_path):
@@ -47,7 +48,7 @@ def test_elan_follows_its_media_link_and_transcript_tiers(write, tmp_path):
     document.add_annotation("B", 2000, 3000, "再见")
     document.add_annotation("B", 3000, 4000, " ")
     document.to_file(str(tmp_path / "talk.eaf"))
-    clips = read_manifest(tmp_path / "talk.eaf")
+    clips = read_manifest(tmp_path / "talk.eaf", tier="tx,B")
     assert described(clips) == [(0.5, 2, "你好", "A"), (2, 3, "再见", "B")]
     assert (clips[0].audio, clips[0].extra["ft@A"]) == (audio, "hello")
 
@@ -89,8 +90,8 @@ def write_elan(path, tiers, media=()):
     [
         pytest.param(
             [
-                ('TIER_ID="A"', (1, 1, 3, "侬好")),
-                ('TIER_ID="wd" PARENT_REF="A"', (2, 1, 2, "侬"), (3, 2, 3, "好")),
+                ('TIER_ID="Text@A"', (1, 1, 3, "侬好")),
+                ('TIER_ID="wd" PARENT_REF="Text@A"', (2, 1, 2, "侬"), (3, 2, 3, "好")),
                 ('TIER_ID="ge" PARENT_REF="wd"', (4, "a2", "2SG"), (5, "a3", "good")),
             ],
             id="glosses of timed words",
@@ -112,8 +113,10 @@ def write_elan(path, tiers, media=()):
             id="from FLEx",
         ),
         pytest.param(
-            [('TIER_ID="普通话"', (1, 0, 3, "你好")), ('TIER_ID="瑞安话"', (2, 1, 3, "侬好"))],
-            id="beside Mandarin",
+            [('TIER_ID="default"',), ('TIER_ID="瑞安话"', (2, 1, 3, "侬好"))], id="the only one used"
+        ),
+        pytest.param(
+            [('TIER_ID="备注"', (1, 0, 4, "有风")), ('TIER_ID="转写"', (2, 1, 3, "侬好"))], id="beside notes"
         ),
     ],
 )
@@ -121,15 +124,87 @@ def test_elan_gives_the_transcript_of_usual_tier_layouts(tmp_path, tiers):
     assert described(read_manifest(write_elan(tmp_path / "talk.eaf", tiers))) == [(1, 3, "侬好", None)]
 
 
-def test_every_speaker_of_a_phonetic_transcript_is_read_and_the_guess_is_told(tmp_path, caplog):
+SPOKEN = (1, 1, 3, "侬好")
+
+
+@pytest.mark.parametrize(
+    ("tiers", "choice"),
+    [
+        ([('TIER_ID="普通话"', (2, 0, 3, "你好")), ('TIER_ID="瑞安话"', SPOKEN)], "瑞安话"),
+        ([('TIER_ID="国语"', (2, 1, 2, "你好")), ('TIER_ID="瑞安话"', SPOKEN)], "瑞安话"),
+        ([('TIER_ID="方言"', SPOKEN), ('TIER_ID="译文"', (2, 1, 3, "你好"))], "方言"),
+        ([('TIER_ID="方言"', SPOKEN), ('TIER_ID="文本"', (2, 1, 3, "你好"))], "方言"),
+        ([('TIER_ID="ipa"', SPOKEN), ('TIER_ID="Chinese text" PARENT_REF="ipa"', (2, "a1", "你好"))], "IPA"),
+        ([('TIER_ID="no"', (1, 1, 3, "001")), ('TIER_ID="ipa" PARENT_REF="no"', (2, "a1", "侬好"))], "ipa"),
+        ([('TIER_ID="transcript"', SPOKEN), ('TIER_ID="text"', (2, 1, 3, "你好"))], "transcript"),
+        ([('TIER_ID="tx"', SPOKEN), ('TIER_ID="B"', (2, 3, 4, "再会"))], "tx"),
+    ],
+)
+def test_a_doubtful_transcript_is_asked_for_and_can_be_named(tmp_path, tiers, choice):
+    path = write_elan(tmp_path / "talk.eaf", tiers)
+    with pytest.raises(DataError, match=f"(?i)Its tiers are .*'{choice}'.*--tier"):
+        read_manifest(path)
+    with pytest.raises(DataError, match="no tier is named 'other'"):
+        read_manifest(path, tier="other")
+    [clip] = read_manifest(path, tier=choice)
+    assert (clip.start, clip.end, clip.text, clip.dialect) == (1, 3, "侬好", None)
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        [('TIER_ID="ref"', (1, 1, 3, "001")), ('TIER_ID="tx" PARENT_REF="ref"', (2, "a1", ""))],
+        [
+            ('TIER_ID="Transcription"', (1, 1, 3, "")),
+            ('TIER_ID="en" PARENT_REF="Transcription"', (2, "a1", "Hi")),
+        ],
+        [('TIER_ID="瑞安话"',), ('TIER_ID="国语"', (1, 1, 3, "你好"))],
+        [('TIER_ID="Free Translation"', (1, 1, 3, "Hi"))],
+    ],
+)
+def test_nothing_stands_in_for_an_unwritten_transcript(tmp_path, tiers):
+    with pytest.raises(DataError, match=r"Its tiers are .*--tier"):
+        read_manifest(write_elan(tmp_path / "talk.eaf", tiers))
+
+
+def test_a_folder_names_its_untranscribed_files(cli, tmp_path):
+    write_elan(tmp_path / "done.eaf", [('TIER_ID="tx"', SPOKEN)])
+    write_elan(
+        tmp_path / "later.eaf", [('TIER_ID="ref"', (1, 1, 3, "001")), ('TIER_ID="tx" PARENT_REF="ref"',)]
+    )
+    result = cli("data", "convert", tmp_path, "-o", "-")
+    assert (result.out.count("\n"), "侬好" in result.out, "later.eaf" in result.err) == (1, True, True)
+
+
+def test_each_speaker_has_a_tier(tmp_path):
     tiers = [
-        ('TIER_ID="ipa@A" PARTICIPANT="A"', (1, 1, 2, "ŋa")),
+        ('TIER_ID="ipa@A" PARTICIPANT="A"', (1, 1, 3, "ŋa")),
         ('TIER_ID="ipa@B" PARTICIPANT="B"', (2, 2, 3, "ȵi")),
-        ('TIER_ID="notes"', (3, 0, 4, "windy")),
     ]
-    clips = read_manifest(write_elan(tmp_path / "talk.eaf", tiers))
-    assert described(clips) == [(1, 2, "ŋa", "A"), (2, 3, "ȵi", "B")]
-    assert "ipa@A, ipa@B" in caplog.text
+    expected = [(1, 3, "ŋa", "A"), (2, 3, "ȵi", "B")]
+    assert described(read_manifest(write_elan(tmp_path / "talk.eaf", tiers))) == expected
+    noted = write_elan(tmp_path / "noted.eaf", [*tiers, ('TIER_ID="notes"', (3, 0, 4, "windy"))])
+    assert described(read_manifest(noted, tier="ipa")) == expected
+    grid = write_grid(tmp_path / "turns.TextGrid", {"老王": [(0, 2, "好")], "老李": [(2, 4, "是")]})
+    assert [clip.text for clip in read_manifest(grid)] == ["好", "是"]
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        pytest.param([(1, 0, 1, "一"), (2, 1, 2, "二"), (3, 2, 3, "三")], id="in a chain"),
+        pytest.param([(3, 2, 3, "三"), (1, 0, 1, "一"), (2, 1, 2, "二")], id="stored out of order"),
+        pytest.param([(1, 0, 1, "一 二"), (2, 2, 3, "三")], id="with slots of their own"),
+    ],
+)
+def test_unaligned_annotations_are_merged_over_their_aligned_span(tmp_path, annotations):
+    path = write_elan(tmp_path / "talk.eaf", [('TIER_ID="tx"', *annotations, (4, 3, 4, "四"))])
+    text = path.read_text("utf-8").replace(' TIME_VALUE="1000"', "").replace(' TIME_VALUE="2000"', "")
+    path.write_text(text, "utf-8")
+    assert described(read_manifest(path)) == [(0, 3, "一 二 三", None), (3, 4, "四", None)]
+    path.write_text(text.replace(' TIME_VALUE="4000"', ""), "utf-8")
+    with pytest.raises(DataError, match="has no time"):
+        read_manifest(path)
 
 
 @pytest.mark.parametrize(("present", "start"), [("ZOOM 1.wav", 1.25), ("camera.mp4", 8), ("talk.flac", 1.25)])

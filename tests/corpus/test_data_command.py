@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -64,9 +65,52 @@ def test_split_writes_sets_that_pass_the_check(cli, write, noise, tmp_path):
     source, output = write("m.jsonl", rows), tmp_path / "sets"
     assert cli("data", "split", source, "-o", output).status == 0
     result = cli("data", "check", *sorted(output.iterdir()), "--json")
-    assert (result.status, [row["clips"] for row in json.loads(result.out)["dialects"]]) == (0, [2, 2, 16])
+    counts = [row["clips"] for row in json.loads(result.out)["dialects"]]
+    assert (result.status, len(counts), sum(counts)) == (0, 3, 20)
     assert cli("data", "split", source, "-o", output, "--dev", 0, "--overwrite").status == 0
     assert sorted(path.name for path in output.iterdir()) == ["test.jsonl", "train.jsonl"]
+
+
+def test_splitting_again_keeps_the_sets_unless_told_not_to(cli, write, tmp_path):
+    def split(count, output, *options):
+        source = write("m.jsonl", [{"audio": f"{n}.wav", "speaker": f"s{n // 2}"} for n in range(count)])
+        assert cli("data", "split", source, "-o", tmp_path / output, *options).status == 0
+        return {clip.key: file.stem for file in (tmp_path / output).iterdir() for clip in read_manifest(file)}
+
+    first = split(20, "sets", "--seed", 7).items()
+    assert first <= split(60, "other", "--keep", tmp_path / "sets").items()
+    assert first <= split(60, "sets", "--overwrite").items()
+    assert not first <= split(60, "sets", "--overwrite", "--afresh").items()
+    for name, content in (("speakers.txt", "\ufeffs3\r\n\r\n"), ("test.csv", "key\n6\n7\n")):
+        sets = split(20, f"by-{name}", "--held-out", write(name, content))
+        assert [key for key, home in sets.items() if home == "test"] == ["6", "7"]
+
+
+def test_conversion_prints_for_a_dash(cli, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli("data", "convert", write("m.jsonl", ROWS[1:]), "-o", "-")
+    assert json.loads(result.out) == ROWS[1] | {"audio": str(tmp_path.resolve() / "wav/b.wav")}
+    assert cli("data", "convert", "m.jsonl", "-o", "-", "--format", "kaldi").status == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["m.jsonl"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Named pipes and file modes are POSIX's.")
+def test_conversion_writes_through_pipes_and_links_and_keeps_a_mode(cli, write, tmp_path):
+    source, private = write("m.jsonl", ROWS), write("far/private.jsonl")
+    link, pipe = tmp_path / "link.jsonl", tmp_path / "pipe"
+    private.chmod(0o600)
+    link.symlink_to(private)
+    assert cli("data", "convert", source, "-o", link, "--overwrite").status == 0
+    assert (link.is_symlink(), private.stat().st_mode & 0o777) == (True, 0o600)
+    assert (
+        comparable(read_manifest(private))
+        == comparable(read_manifest(link))
+        == comparable(read_manifest(source))
+    )
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        assert cli("data", "convert", source, "-o", pipe).status == 0
+        assert (pipe.is_fifo(), reader.read()) == (True, private.read_bytes())
 
 
 def test_check_finds_each_kind_of_problem(cli, write, noise):

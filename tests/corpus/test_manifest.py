@@ -56,8 +56,12 @@ def test_layouts_give_the_same_clip(write, name):
         ("m.csv", "audio,text\na,one,two", "line 2: 3 cells"),
         ("m.csv", 'audio,text\na,"one\nb,two', "line 2: .*quotes"),
         ("m.csv", "audio,text,Text\na,b,c", "two columns"),
-        ("m.csv", "key,audio,start_ms,text\na,a.wav,0,好\nb,a.wav,900,是", "line 3: .*'start' and 'end'"),
+        ("m.csv", "key,audio,from,text\na,a.wav,0,好\nb,a.wav,900,是", "line 3: .*'start' and 'end'"),
         ("m.jsonl", '{"text": "你好"}'.encode("gbk"), r"not utf-8 text. Save it as UTF-8\."),
+        ("m.csv", 'audio,text\na.wav,"一\nb.wav,二"', "line 2: .*quotes"),
+        ("m.csv", 'key,text\na,"一\nb,二"', "line 2: .*quotes"),
+        ("m.parquet", b"PAR1", "Parquet"),
+        ("m.xls", b"", "Save the sheet as xlsx"),
         ("m.xlsx", b"PK", "Save the sheet as CSV"),
         ("m.eaf", "<a>", "not a readable ELAN file"),
         ("m.TextGrid", 'File type = "ooTextFile"', "not a readable TextGrid"),
@@ -190,7 +194,8 @@ def test_reading_json_lines_loads_no_heavy_library(write):
     code = (
         "import sys, fangyan.cli.data, fangyan.corpus.manifest as m;"
         "m.read_manifest(sys.argv[1], audio=False);"
-        "print(sorted({'torch', 'numpy', 'av', 'pympi', 'praatio'} & set(sys.modules)))"
+        "heavy = {'torch', 'numpy', 'av', 'pympi', 'praatio', 'pyarrow', 'openpyxl'};"
+        "print(sorted(heavy & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "[]"
 

@@ -34,13 +34,40 @@ def test_sets_partition_the_speakers_and_hold_every_dialect(counts, seed):
     assert all({clip.dialect for clip in members} == set(speakers) for members in sets.values())
 
 
-def test_shares_hold_for_large_and_small_dialects():
-    clips = corpus({"wuyu": 300, "kejia": 40})
-    totals = Counter(clip.dialect for clip in clips)
-    sets = split_clips(clips, SHARES)
-    for name in SHARES:
-        counts = Counter(clip.dialect for clip in sets[name])
-        assert all(counts[label] / total == pytest.approx(0.1, abs=0.01) for label, total in totals.items())
+def test_shares_are_the_chances_of_a_speaker():
+    clips = [Clip(str(index), speaker=f"s{index}") for index in range(10_000)]
+    sets = split_clips(clips, {"test": 0.2, "dev": 0.1})
+    assert [len(members) / len(clips) for members in sets.values()] == pytest.approx(
+        [0.7, 0.1, 0.2], abs=0.01
+    )
+
+
+def homes(sets):
+    return {clip.speaker: name for name, members in sets.items() for clip in members}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_growth_moves_no_speaker_out_of_train(seed):
+    before, after = (split_clips(corpus({"wuyu": count}), SHARES, seed=seed) for count in (10, 14))
+    assert {homes(after)[clip.speaker] for clip in before["train"]} == {"train"}
+    before, after = (split_clips(corpus({"wuyu": count}), SHARES, seed=seed) for count in (80, 120))
+    assert homes(before).items() <= homes(after).items()
+
+
+@given(st.integers(3, 9), st.integers(0, 99))
+def test_an_earlier_split_is_kept_whatever_made_it(count, seed):
+    before = split_clips(corpus({"wuyu": count}), SHARES, seed=seed)
+    after = split_clips(corpus({"wuyu": 20, "kejia": 3}, seed=1), SHARES, earlier=before)
+    assert homes(before).items() <= homes(after).items()
+    assert all({clip.dialect for clip in members} == {"wuyu", "kejia"} for members in after.values())
+
+
+def test_a_held_out_list_is_the_test_set():
+    clips = corpus({"wuyu": 9})
+    sets = split_clips(clips, {"dev": 0.1}, held_out=["wuyu-2", "wuyu-5-0"])
+    assert {clip.speaker for clip in sets["test"]} == {"wuyu-2", "wuyu-5"}
+    with pytest.raises(DataError, match="match no clip or group, such as 'wuyu-9'"):
+        split_clips(clips, SHARES, held_out=["wuyu-9"])
 
 
 def test_only_the_seed_changes_the_split():
@@ -53,7 +80,7 @@ def test_only_the_seed_changes_the_split():
 def test_copied_audio_stays_together(write):
     clips = [Clip(str(index), write(f"{index}.wav", str(index // 2))) for index in range(20)]
     sets = split_clips(clips, {"test": 0.5}, group_by=None)
-    assert sorted(Counter(int(clip.key) // 2 for clip in sets["test"]).values()) == [2] * 5
+    assert set(Counter(int(clip.key) // 2 for clip in sets["test"]).values()) == {2}
 
 
 def test_refusals():
@@ -66,4 +93,5 @@ def test_refusals():
         split_clips(clips, {"test": 10})
     with pytest.raises(DataError, match="Too few groups"):
         split_clips(corpus({"wuyu": 2}), SHARES)
-    assert len({clip.extra["village"] for clip in split_clips(clips, SHARES, group_by="village")["dev"]}) == 1
+    sets = split_clips(clips, SHARES, group_by="village")
+    assert sum(len({clip.extra["village"] for clip in members}) for members in sets.values()) == 5

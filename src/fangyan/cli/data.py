@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fangyan.errors import UsageError
+from fangyan.cli.options import TierOption
+from fangyan.errors import DataError, UsageError
+from fangyan.files import is_stream
 from fangyan.output.sink import write_utf8
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ def check(
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every problem.")] = False,
     encoding: Encoding = "utf-8",
+    tier: TierOption = None,
 ) -> None:
     """Count hours and speakers, and find bad audio, implausible text and leaks between sets."""
     import json
@@ -53,7 +56,7 @@ def check(
     from fangyan.corpus.check import check_sets
     from fangyan.corpus.manifest import read_manifest
 
-    sets = {str(path): read_manifest(path, encoding=encoding) for path in manifests}
+    sets = {str(path): read_manifest(path, encoding=encoding, tier=tier) for path in manifests}
     if len(sets) < len(manifests):
         raise UsageError("The same set is named twice.")
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
@@ -70,61 +73,112 @@ def check(
 def split(
     manifest: Manifest,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for train, dev and test.jsonl.")],
-    dev: Annotated[float, typer.Option(help="The share of each dialect for validation; 0 for none.")] = 0.1,
-    test: Annotated[float, typer.Option(help="The share of each dialect for testing; 0 for none.")] = 0.1,
+    dev: Annotated[float, typer.Option(help="The share of speakers for validation; 0 for none.")] = 0.1,
+    test: Annotated[
+        float | None, typer.Option(help="The share of speakers for testing: 0.1, or 0 with --held-out.")
+    ] = None,
+    held_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The test set: a manifest, or a speaker or key on each line."),
+    ] = None,
+    keep: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="An earlier split whose sets to keep; by default, the output's."),
+    ] = None,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Ignore the split in the output folder.")] = False,
     seed: Annotated[int, typer.Option(help="The same seed gives the same split.")] = 0,
     group_by: Annotated[
         str | None, typer.Option(metavar="FIELD", help="Keep clips together by this field, not by speaker.")
     ] = None,
     by_clip: Annotated[bool, typer.Option("--by-clip", help="Let one speaker be in several sets.")] = False,
     encoding: Encoding = "utf-8",
+    tier: TierOption = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Divide a corpus into sets that share no speaker, balanced by dialect."""
+    """Divide a corpus into sets that share no speaker. A speaker keeps their set as the corpus grows."""
     from fangyan.corpus.export import render, save
     from fangyan.corpus.manifest import read_manifest
-    from fangyan.corpus.split import split_clips
+    from fangyan.corpus.split import SETS, split_clips
 
     if group_by and by_clip:
         raise UsageError("Pass either --group-by or --by-clip, not both.")
+    if keep and afresh:
+        raise UsageError("Pass either --keep or --afresh, not both.")
     _require_folder(output)
-    clips = read_manifest(manifest, encoding=encoding, audio="optional")
+    folder = keep or (output if overwrite and not afresh else None)
+    lists = [file for name in SETS if folder and (file := folder / f"{name}.jsonl").is_file()]
+    if keep and not lists:
+        raise UsageError(f"{keep} holds no train.jsonl, dev.jsonl or test.jsonl to keep.")
+    try:
+        earlier = {file.stem: read_manifest(file, audio="optional") for file in lists}
+    except DataError as error:
+        raise DataError(f"Cannot keep the earlier sets, which --afresh would ignore. {error}") from None
+    clips = read_manifest(manifest, encoding=encoding, tier=tier, audio="optional")
     grouping = None if by_clip else group_by or "speaker"
-    sets = split_clips(clips, {"test": test, "dev": dev}, seed=seed, group_by=grouping)
-    sets = {name: sets[name] for name in ("train", "dev", "test") if name in sets}
+    shares = {"test": (0 if held_out else 0.1) if test is None else test, "dev": dev}
+    listed = _held_out_names(held_out, encoding) if held_out else []
+    sets = split_clips(clips, shares, seed=seed, group_by=grouping, held_out=listed, earlier=earlier)
     # A set left from an earlier split would overlap the new ones.
     files: dict[Path, str | None] = {output / "dev.jsonl": None, output / "test.jsonl": None}
     for name, members in sets.items():
         files |= render(members, "jsonl", output / f"{name}.jsonl")
-    save(files, _inputs(manifest, clips), overwrite)
+    save(files, [*_inputs(manifest, clips), *filter(None, [held_out])], overwrite)
+    if earlier:
+        print(f"Kept the sets in {folder}. With --afresh, the seed and shares alone decide.", file=sys.stderr)
     _print_split(sets)
+    for name, share in shares.items():
+        if share and not held_out and (actual := len(sets[name]) / len(clips)) > 2.5 * share:
+            advice = "With few or uneven groups, try another --seed, or choose them with --held-out."
+            print(f"{name} has {actual:.0%} of the clips. {advice}", file=sys.stderr)
 
 
 @app.command()
 def convert(
     manifest: Manifest,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; for kaldi, a folder.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A file, - for standard output, or for kaldi a folder.")
+    ],
     layout: Annotated[
         Literal["jsonl", "csv", "tsv", "kaldi", "swift", "wenet"] | None,
         typer.Option("--format", "--to", help="By default, what the output's suffix says."),
     ] = None,
     encoding: Encoding = "utf-8",
+    tier: TierOption = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a corpus in another layout. The audio stays where it is."""
-    from fangyan.corpus.export import render, save
+    from fangyan.corpus.export import encode, render, save
     from fangyan.corpus.manifest import read_manifest
 
-    layout = layout or _LAYOUT_OF_SUFFIX.get(output.suffix.lower())
+    is_printed = str(output) == "-"
+    is_piped = is_printed or is_stream(output)
+    layout = layout or _LAYOUT_OF_SUFFIX.get(output.suffix.lower(), "jsonl" if is_piped else None)
     if layout is None:
         raise UsageError(f"Pass --format, or end the output's name with {', '.join(_LAYOUT_OF_SUFFIX)}.")
+    if layout == "kaldi" and is_piped:
+        raise UsageError("Kaldi's layout is several files. Name a folder to write into.")
     if layout == "kaldi":
         _require_folder(output)
     elif output.suffix.lower() == ".gz":
         raise UsageError("Output is not compressed. Name it without .gz.")
-    clips = read_manifest(manifest, encoding=encoding, audio="optional")
-    save(render(clips, layout, output), _inputs(manifest, clips), overwrite)
+    clips = read_manifest(manifest, encoding=encoding, tier=tier, audio="optional")
+    files = render(clips, layout, output, movable=not is_piped)
+    if is_printed:
+        sys.stdout.buffer.write(encode(files[output] or ""))
+        return
+    save(files, _inputs(manifest, clips), overwrite)
     print(f"Wrote {len(clips)} clips to {output}.", file=sys.stderr)
+
+
+def _held_out_names(path: Path, encoding: str) -> list[str]:
+    from fangyan.corpus.manifest import read_manifest
+    from fangyan.corpus.rows import JSON_SUFFIXES, SHEET_SUFFIXES, numbered_lines, read_text, suffix_of
+
+    if path.is_dir() or suffix_of(path) in JSON_SUFFIXES + SHEET_SUFFIXES:
+        return [clip.key for clip in read_manifest(path, encoding=encoding, audio=False, needs_text=False)]
+    if not (names := [line for _, line in numbered_lines(read_text(path, encoding))]):
+        raise DataError(f"{path} names no speaker or key to hold out.")
+    return names
 
 
 def _require_folder(output: Path) -> None:
@@ -134,8 +188,10 @@ def _require_folder(output: Path) -> None:
 
 def _inputs(manifest: Path, clips: Sequence["Clip"]) -> list[Path]:
     from fangyan.corpus.manifest import list_files
+    from fangyan.corpus.sidecars import sidecar_files
 
-    return [*list_files(manifest), *{clip.audio for clip in clips if clip.audio}]
+    texts = sidecar_files(manifest) if manifest.is_dir() else []
+    return [*list_files(manifest), *texts, *{clip.audio for clip in clips if clip.audio}]
 
 
 def _print_report(report: "Report") -> None:
@@ -173,7 +229,7 @@ def _print_split(sets: dict[str, list["Clip"]]) -> None:
     from fangyan.corpus.overlap import shared_speakers
 
     counts = {name: Counter(clip.dialect for clip in clips) for name, clips in sets.items()}
-    dialects = sorted(counts["train"], key=str)
+    dialects = sorted(set().union(*counts.values()), key=str)
     _print_table(["clips", *sets], ([label, *(counts[name][label] for name in sets)] for label in dialects))
     for name in sets:
         if absent := ", ".join(label or "unlabelled" for label in dialects if not counts[name][label]):

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from fangyan.cli.options import TierOption
 from fangyan.errors import UsageError
 from fangyan.files import check_output, staged
 from fangyan.hotwords.phrases import Hotwords
@@ -36,6 +37,7 @@ def score(
         typer.Option(metavar="FILE", help="Also measure these phrases, and the other text apart."),
     ] = None,
     encoding: Annotated[str, typer.Option(help="The text encoding of the files.")] = "utf-8",
+    tier: TierOption = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing report.")] = False,
 ) -> None:
     """Measure character error rate and dialect accuracy, and rank systems."""
@@ -53,7 +55,7 @@ def score(
         from fangyan.scoring.terminal import render_text
 
         phrases = Hotwords.read(hotwords, encoding).phrases if hotwords else None
-        evaluation = score_files(*files, official=official, encoding=encoding, hotwords=phrases)
+        evaluation = score_files(*files, official=official, encoding=encoding, tier=tier, hotwords=phrases)
     finally:
         gc.freeze()
         gc.enable()

@@ -17,6 +17,7 @@ from fangyan.cli.options import (
     PrecisionOption,
     QuietOption,
     ThreadsOption,
+    TierOption,
     choice,
     tell,
 )
@@ -25,7 +26,7 @@ from fangyan.identification.settings import BackEnd, NeuralSettings, Settings
 from fangyan.models.catalogue import CATALOGUE
 
 _DEFAULT = NeuralSettings()
-_RECIPE_KEYS = ("model", "back_end", "layers", "group_by", "folds", "views", *vars(_DEFAULT))
+_RECIPE_KEYS = ("model", "back_end", "layers", "group_by", "folds", "views", "tier", *vars(_DEFAULT))
 _RANGE = re.compile(r"(\d{1,3})(?:-(\d{1,3}))?")
 
 
@@ -47,6 +48,8 @@ def _apply_recipe(context: typer.Context, path: Path | None) -> None:
             defaults[key] = [_beside(path, str(each)) for each in _listed(value)]
         elif key == "layers":
             defaults[key] = [",".join(map(str, _listed(each))) for each in _listed(value)]
+        elif key == "tier":
+            defaults[key] = ",".join(map(str, _listed(value)))
         elif value is not None:
             defaults[key] = str(value)
     context.default_map = defaults
@@ -89,6 +92,7 @@ def train_identifier(
     unit_loss: Annotated[float, _neural("The weight of acoustic-unit CTC.")] = _DEFAULT.unit_loss,
     overwrite: OverwriteOption = False,
     encoding: EncodingOption = "utf-8",
+    tier: TierOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     threads: ThreadsOption = None,
@@ -119,6 +123,7 @@ def train_identifier(
         settings,
         overwrite=overwrite,
         encoding=encoding,
+        tier=tier,
         device=device,
         precision=precision,
         hub=hub,

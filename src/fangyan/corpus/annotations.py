@@ -3,35 +3,21 @@
 import codecs
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from fangyan.corpus.fields import field_named
-from fangyan.corpus.media import MEDIA_SUFFIXES, unique_keys
-from fangyan.corpus.rows import Row, read_text
+from fangyan.corpus.finder import recording_beside
+from fangyan.corpus.media import unique_keys
+from fangyan.corpus.rows import Reading, Row, check_size, read_text
+from fangyan.corpus.tiers import Span, Tier, ask_for_tier, is_named, set_aside, transcript_tiers
 from fangyan.errors import DataError
 
-_TRANSCRIPT_TIER = re.compile(
-    r"(?<![a-z])(txt?|text|transcri\w+|utterances?|sentences?|orthograph\w+)(?![a-z])"
-    r"|文本|转写|轉寫|汉字|漢字|句子",
-    re.IGNORECASE,
-)
-_ANALYSIS_TIER = re.compile(
-    r"(?<![a-z])((word|morph|morpheme|phone|phoneme|syllable|tone|note|comment|translation|noise|gesture)s?"
-    r"|gloss|gls|pinyin|jyutping|ipa|ft|ref|title|mandarin|english)(?![a-z])"
-    r"|音节|音節|音素|声韵|聲韻|声调|聲調|拼音|音标|音標|翻译|翻譯|备注|備註|释义|釋義|普通话|普通話",
-    re.IGNORECASE,
-)
-_PAUSE = re.compile(r"(sil|sp)\d?|silen(t|ce)|[#_]", re.IGNORECASE)
-_SUFFIXES = [
-    form for suffix in (".wav", ".flac", *sorted(MEDIA_SUFFIXES)) for form in (suffix, suffix.upper())
-]
-
-Span = tuple[float, float]
+_PAUSE = re.compile(r"(sil|sp)\d?|silen(t|ce)|[#_]|", re.IGNORECASE)
 
 
 class _Media(NamedTuple):
@@ -39,91 +25,78 @@ class _Media(NamedTuple):
     offset: float = 0.0  # Its time at the annotations' zero.
 
 
-@dataclass(frozen=True)
-class _Tier:
-    name: str
-    intervals: dict[Span, str]
-    speaker: str | None = None
-    parent: str | None = None
-
-    @property
-    def rank(self) -> int:
-        """0 for a tier named as a transcript, 2 for one that describes another, 1 for the rest."""
-        if _ANALYSIS_TIER.search(self.name) or field_named(self.name) in ("speaker", "dialect"):
-            return 2
-        return 0 if _TRANSCRIPT_TIER.search(self.name) else 1 + bool(self.parent)
-
-
-def annotation_rows(files: Sequence[Path], root: Path, encoding: str, chosen: str | None) -> Iterator[Row]:
+def annotation_rows(files: Sequence[Path], root: Path, reading: Reading) -> list[Row]:
     """Keys are the file's name, the tier's number if several hold speech, and the span in milliseconds."""
     warn = logging.getLogger(__name__).warning
     elan = {file.with_suffix("") for file in files if _is_elan(file)}
     if copies := {file for file in files if not _is_elan(file) and file.with_suffix("") in elan}:
         warn("TextGrids with an ELAN file of the same name are not read, such as %s.", min(copies))
         files = [file for file in files if file not in copies]
-    guessed: list[str] = []
+    rows: list[Row] = []
+    untranscribed, names = [], set()
     for file, name in zip(files, unique_keys(files, root), strict=True):
-        tiers, linked = _read_elan(file) if _is_elan(file) else (_read_praat(file, encoding), [])
-        tiers = [tier for tier in tiers if tier.intervals]
-        speech = _speech_tiers([tier for tier in tiers if not chosen or tier.name in chosen.split(",")])
-        guessed += [tier.name for tier, _ in speech if tier.rank and len(tiers) > 1]
-        yield from sorted(
-            _rows(file, name, speech, _media(file, linked)), key=lambda row: row.fields["start"]
-        )
-    if names := sorted(set(guessed)):
-        warn("These tiers are taken for transcripts: %s.", ", ".join(names[:10]) + ", …" * (len(names) > 10))
+        tiers, linked = _read_elan(file) if _is_elan(file) else (_read_praat(file, reading.encoding), [])
+        names |= {tier.name for tier in tiers}
+        speech = [tier for tier in transcript_tiers(file, tiers, reading.tier) if tier.intervals]
+        if not speech:
+            problem = "its transcript is empty"
+            untranscribed.append(ask_for_tier(file, problem, (tier.name for tier in tiers)))
+        others = [tier for tier in tiers if tier not in speech]
+        own = _rows(file, name, speech, others, _media(file, linked))
+        rows += sorted(own, key=lambda row: row.fields["start"])
+    if untranscribed and not rows:
+        raise DataError(untranscribed[0])
+    for message in untranscribed:
+        warn("%s", message)
+    if reading.tier not in names:
+        for wanted in filter(None, (reading.tier or "").split(",")):
+            if not any(is_named(name, wanted) for name in names):
+                warn("No tier in %s is named '%s'.", files[0] if len(files) == 1 else root, wanted)
+    return rows
 
 
 def _is_elan(path: Path) -> bool:
     return path.suffix.lower() == ".eaf"
 
 
-def _rows(path: Path, name: str, speech: list[tuple[_Tier, list[_Tier]]], media: _Media) -> Iterator[Row]:
-    for number, (tier, parallel) in enumerate(speech, 1):
+def _rows(path: Path, name: str, speech: list[Tier], others: list[Tier], media: _Media) -> Iterator[Row]:
+    for number, tier in enumerate(speech, 1):
         prefix = f"{name}_{number}" if len(speech) > 1 else name
+        parallel = {_field(other): other for other in others if other.speaker in (None, tier.speaker)}
         for span, text in tier.intervals.items():
-            if _PAUSE.fullmatch(text):
-                continue
             fields: dict[str, Any] = {"speaker": tier.speaker} if tier.speaker else {}
-            fields |= {other.name: other.intervals.get(span) for other in parallel}
+            fields |= {
+                field: other.intervals[span] for field, other in parallel.items() if span in other.intervals
+            }
             key = "_".join([prefix, *(f"{round(time * 1000):08d}" for time in span)])
             start, end = (round(time + media.offset, 6) for time in span)
             fields |= {"key": key, "audio": media.path, "text": text, "start": start, "end": end}
             yield Row(path, None, fields | {"recording": name, "tier": tier.name})
 
 
+def _field(tier: Tier) -> str:
+    """The field that a tier fills in the clips whose intervals it repeats."""
+    is_label = field_named(tier.name) in (None, "speaker", "dialect") and not tier.is_misnamed
+    return tier.name if is_label else set_aside(tier.name)
+
+
 def _media(path: Path, linked: list[_Media]) -> _Media:
     """A link that still leads somewhere, else a linked name or the file's own name beside it."""
     first = linked[0] if linked else _Media(path.with_suffix(".wav"))
     moved = (each._replace(path=path.parent / each.path.name) for each in linked)
-    beside = (first._replace(path=path.with_suffix(suffix)) for suffix in _SUFFIXES)
-    return next((each for each in chain(linked, moved, beside) if each.path.is_file()), first)
+    found = next((each for each in chain(linked, moved) if each.path.is_file()), None)
+    return found or first._replace(path=recording_beside(path) or first.path)
 
 
-def _speech_tiers(tiers: list[_Tier]) -> list[tuple[_Tier, list[_Tier]]]:
-    """The tiers that hold speech, each with those that say more about the same intervals."""
-    speech: list[tuple[_Tier, list[_Tier]]] = []
-    for tier in sorted(tiers, key=lambda tier: tier.rank):
-        for main, parallel in speech:
-            if tier.intervals.keys() <= main.intervals.keys() and tier.speaker in (None, main.speaker):
-                parallel.append(tier)
-                break
-        else:
-            # A transcript's parent only numbers the utterances.
-            is_transcript = tier.rank < 2 and all(main.parent != tier.name for main, _ in speech)
-            if is_transcript or all(
-                main.rank == 2 and tier.speaker not in (None, main.speaker) for main, _ in speech
-            ):
-                speech.append((tier, []))
-    return speech
-
-
-def _read_elan(path: Path) -> tuple[list[_Tier], list[_Media]]:
+def _read_elan(path: Path) -> tuple[list[Tier], list[_Media]]:
     from pympi.Elan import Eaf
 
+    check_size(path, path.stat().st_size)
     try:
         document = Eaf(str(path), suppress_version_warning=True)
         tiers = [_elan_tier(document, name) for name in document.get_tier_names()]
+        # ELAN starts every file with this tier, and many leave it unused.
+        tiers = [tier for tier in tiers if tier.intervals or tier.name != "default"]
         links = sorted(document.media_descriptors, key=lambda link: "audio" not in link.get("MIME_TYPE", ""))
         return tiers, [
             _Media(
@@ -137,27 +110,65 @@ def _read_elan(path: Path) -> tuple[list[_Tier], list[_Media]]:
         raise DataError(f"{path}: not a readable ELAN file ({error.__context__ or error}).") from None
 
 
-def _elan_tier(document: Any, name: str) -> _Tier:
-    def times(annotation: str) -> list[int | None]:
-        """pympi's own look-up fails below a tier that is both dependent and timed."""
-        timed, referring, *_ = document.tiers[document.annotations[annotation]]
-        if annotation in referring:
-            return times(referring[annotation][0])
-        return [document.timeslots[slot] for slot in timed[annotation][:2]]
+def _elan_tier(document: Any, name: str) -> Tier:
+    intervals: dict[Span, list[str]] = defaultdict(list)
+    # Annotations that share a span are the subdivisions of one, and are joined in order.
+    for span, text in _elan_annotations(document, name):
+        if not _PAUSE.fullmatch(text := (text or "").strip()):
+            intervals[span].append(text)
+    root = name
+    for _ in document.tiers:
+        root = document.tiers[root][2].get("PARENT_REF") or root
+    texts = {span: " ".join(parts) for span, parts in intervals.items()}
+    return Tier(
+        name, texts, document.tiers[name][2].get("PARTICIPANT") or None, None if root == name else root
+    )
 
+
+def _elan_annotations(document: Any, name: str) -> Iterator[tuple[Span, str | None]]:
+    """In reading order. pympi's own look-up fails below a tier that is both dependent and timed."""
+    timed, referring, *_ = document.tiers[name]
+    spans = _elan_spans(document, name)
+    # A timed subdivision begins where the one before it ends, and an untimed one names the one before it.
+    ending_at = {each[1]: key for key, each in timed.items() if document.timeslots[each[1]] is None}
+    previous = {key: ending_at.get(each[0]) for key, each in timed.items()}
+    previous |= {key: each[2] for key, each in referring.items()}
+    following = {before: key for key, before in previous.items()}
+    for key in [
+        key for key, before in previous.items() if before not in previous or following[before] != key
+    ]:
+        while key in previous:
+            yield spans[key], timed[key][2] if key in timed else referring[key][1]
+            key = following.get(key)
+
+
+def _elan_spans(document: Any, name: str) -> dict[str, Span]:
+    """An annotation with an unaligned boundary reaches, through its neighbours, to the next aligned one."""
     timed, referring, attributes, _ = document.tiers[name]
-    texts = {key: each[2] for key, each in timed.items()} | {key: each[1] for key, each in referring.items()}
-    intervals: dict[Span, str] = {}
-    for annotation, text in texts.items():
-        start, end = times(annotation)
-        if start is not None and end is not None and text and text.strip():
-            span = (start / 1000, end / 1000)
-            # The subdivisions of one annotation share its times.
-            intervals[span] = f"{intervals.get(span, '')} {text.strip()}".strip()
-    return _Tier(name, intervals, attributes.get("PARTICIPANT") or None, attributes.get("PARENT_REF"))
+    if referring:
+        parents = _elan_spans(document, attributes["PARENT_REF"])
+        return {key: parents[each[0]] for key, each in referring.items()}
+    # A parent's boundaries are its subdivisions' too, so the search may go on in the tiers above.
+    parent = attributes.get("PARENT_REF")
+    slots = [each[:2] for each in chain(document.tiers[parent][0].values() if parent else (), timed.values())]
+    used = set(chain.from_iterable(slots))
+    # Annotations that share no slot are neighbours by the order of the file's slots.
+    links = [*pairwise(slot for slot in document.timeslots if slot in used), *slots]
+    earlier, later = {end: start for start, end in links}, dict(links)
+
+    def aligned(slot: str, step: dict[str, str]) -> float:
+        passed: dict[str, None] = {}
+        while document.timeslots[slot] is None:
+            if slot not in step or slot in passed:
+                raise ValueError(f"an annotation on tier '{name}' has no time. Align it in ELAN")
+            passed[slot], slot = None, step[slot]
+        step.update(dict.fromkeys(passed, slot))
+        return document.timeslots[slot] / 1000
+
+    return {key: (aligned(each[0], earlier), aligned(each[1], later)) for key, each in timed.items()}
 
 
-def _read_praat(path: Path, encoding: str) -> list[_Tier]:
+def _read_praat(path: Path, encoding: str) -> list[Tier]:
     from praatio.utilities.errors import PraatioException
     from praatio.utilities.textgrid_io import parseTextgridStr
 
@@ -167,7 +178,14 @@ def _read_praat(path: Path, encoding: str) -> list[_Tier]:
     text = read_text(path, "utf-16" if is_utf16 else encoding)
     try:
         return [
-            _Tier(tier["name"], {(float(start), float(end)): label for start, end, label in tier["entries"]})
+            Tier(
+                tier["name"],
+                {
+                    (float(start), float(end)): label.strip()
+                    for start, end, label in tier["entries"]
+                    if not _PAUSE.fullmatch(label.strip())
+                },
+            )
             for tier in parseTextgridStr(text.strip() + "\n")["tiers"]
             if tier["class"] == "IntervalTier"
         ]

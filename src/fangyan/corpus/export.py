@@ -24,12 +24,17 @@ Layout = Literal["jsonl", "csv", "tsv", "kaldi", "swift", "wenet"]
 Files = Mapping[Path, str | None]
 
 
-def render(clips: Sequence[Clip], layout: Layout, output: Path) -> Files:
-    """The files that hold the clips at `output`, which for Kaldi is a folder."""
+def render(clips: Sequence[Clip], layout: Layout, output: Path, movable: bool = True) -> Files:
+    """The files that hold the clips at `output`, which for Kaldi is a folder.
+
+    Unless it is `movable` with its audio, JSON Lines has absolute paths too: a pipe's reader may be anywhere.
+    """
     match layout:
         case "jsonl":
             folder = output.parent.resolve()
-            return {output: _json_lines(_own_row(clip, folder) for clip in clips)}
+            # Through a link the file is read from two folders, and no relative path is right in both.
+            movable = movable and output.resolve().parent == folder
+            return {output: _json_lines(_own_row(clip, folder) if movable else _row(clip) for clip in clips)}
         case "csv" | "tsv":
             return {output: _table(clips, "," if layout == "csv" else "\t")}
         case "swift":
@@ -48,13 +53,13 @@ def save(files: Files, inputs: Sequence[Path], overwrite: bool) -> None:
     with ExitStack() as stack:
         for path, text in files.items():
             if text is not None:
-                stack.enter_context(staged(path)).write_bytes(_encode(text))
+                stack.enter_context(staged(path)).write_bytes(encode(text))
     for path, text in files.items():
         if text is None:
             path.unlink(missing_ok=True)
 
 
-def _encode(text: str) -> bytes:
+def encode(text: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError as error:

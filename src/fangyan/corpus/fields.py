@@ -17,9 +17,9 @@ DIALECT_AS_WRITTEN = "dialect_as_written"
 # Where a row has several names for one field, the earliest wins and the others stay in `extra`.
 _NAMES = {
     "key": "key utt_id uttid utterance_id utt id 编号 編號",
-    "audio": "audio wav_path wav audio_path audio_filepath audio_file path file file_name filename "
+    "audio": "audio wav_path wav audio_path audio_filepath audio_file path file_path file file_name filename "
     "音频 音頻 路径 路徑 文件 文件名",
-    "text": "text txt transcript transcription sentence 文本 转写 轉寫",
+    "text": "text txt transcript transcription sentence 文本 转写 轉寫 tx 句子 汉字 漢字",
     "dialect": "dialect accent 方言",
     "speaker": "speaker speaker_id spk spk_id client_id 说话人 說話人 发音人 發音人",
     "duration": "duration 时长 時長",
@@ -28,10 +28,14 @@ _NAMES = {
     "channel": "channel 声道 聲道",
 }
 FIELDS = tuple(_NAMES)
+_TIMES = ("duration", "start", "end")
 _FIELD_AND_RANK = {
     name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())
 }
-_SECONDS = re.compile(r"[(（\[](s|secs?|seconds|秒)[)）\]]$")  # As in "Start (s)".
+# As in "Start (s)", "start_ms" and ELAN's "Begin Time - ss.msec".
+_UNIT = re.compile(
+    r"[ _(（\[-](?:(?P<milli>ms|msec|milliseconds|毫秒)|s|secs?|seconds|秒|ss\.msec|hh:mm:ss\.ms)[)）\]]?$"
+)
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d(?:\.\d+)?)")
 
 # Takes the audio as written and the name of its column.
@@ -51,7 +55,7 @@ def make_clip(values: dict[str, Any], locate: Locator | None) -> Clip:
         None if column is None else values.pop(column) for column in columns
     ]
     if not (duration is start is end is channel is None):
-        duration, start, end = _span(duration, start, end)
+        duration, start, end = _span(*map(_seconds, (duration, start, end), _TIMES, columns[5:8]))
         channel = _channel(channel)
     if audio is not None and not isinstance(audio, str | Path):
         raise DataError(f"audio must be a path, not {audio!r:.60}.")
@@ -81,7 +85,7 @@ def clip_fields(clip: Clip) -> dict[str, Any]:
 
 
 def _fold(column: str) -> str:
-    return "_".join(_SECONDS.sub("", column.lower()).replace("-", " ").split())
+    return "_".join(_UNIT.sub("", column.lower().strip()).replace("-", " ").split())
 
 
 @lru_cache(maxsize=256)
@@ -119,8 +123,9 @@ def _key_from_audio(audio: str | Path | None, start: float | None, end: float | 
     return "_".join([stem, *(f"{round(time * 1000):08d}" for time in (start or 0, end) if time is not None)])
 
 
-def _span(duration: Any, start: Any, end: Any) -> tuple[float | None, float | None, float | None]:
-    duration, start, end = _seconds(duration, "duration"), _seconds(start, "start"), _seconds(end, "end")
+def _span(
+    duration: float | None, start: float | None, end: float | None
+) -> tuple[float | None, float | None, float | None]:
     if end is None and start is not None and duration:
         end = round(start + duration, 6)
     if end is not None and end <= (start or 0):
@@ -128,17 +133,22 @@ def _span(duration: Any, start: Any, end: Any) -> tuple[float | None, float | No
     return duration, start, end
 
 
-def _seconds(value: Any, field: str) -> float | None:
+def _seconds(value: Any, field: str, column: str | None) -> float | None:
     if value is None or value == "":
         return None
     if isinstance(value, str):
         value = unicodedata.normalize("NFKC", value).strip()  # Chinese keyboards type full-width digits.
         if clock := _CLOCK.fullmatch(value):
             return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
-    seconds = _number(value)
+    seconds = _number(value) / _units_a_second(column)
     if not 0 <= seconds < 1e9:
         raise DataError(f"{field} must be a number of seconds such as 12.5, not {value!r:.60}.")
     return seconds
+
+
+@lru_cache(maxsize=256)
+def _units_a_second(column: str | None) -> int:
+    return 1000 if (unit := _UNIT.search((column or "").lower().strip())) and unit["milli"] else 1
 
 
 def _channel(value: Any) -> int | None:

@@ -1,4 +1,4 @@
-"""JSON Lines: flat rows, ms-swift conversations and Lhotse cuts."""
+"""JSON Lines: flat rows, ms-swift conversations and Lhotse's manifests."""
 
 import json
 import re
@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fangyan.corpus.rows import Row, numbered_lines, place
+from fangyan.corpus import lhotse
+from fangyan.corpus.result_rows import is_result
+from fangyan.corpus.rows import Row, numbered_lines, place, read_text
 from fangyan.errors import DataError
 
 _SWIFT_ANSWER = re.compile(r"\s*(?:language \S+?(?: ([^<]*))?)?<asr_text>(.*)", re.DOTALL)
 
 
 def json_rows(path: Path, text: str, audio: bool) -> Iterator[Row]:
+    recordings = None
     for line, values in _objects(path, text):
         if not isinstance(values, dict):
             raise DataError(f'{place(path, line)}: expected an object such as {{"key": …, "audio": …}}.')
@@ -20,16 +23,37 @@ def json_rows(path: Path, text: str, audio: bool) -> Iterator[Row]:
             if "messages" in values:
                 yield Row(path, line, _swift_fields(values))
             elif "supervisions" in values:
-                yield from (Row(path, line, fields) for fields in _cut_fields(values, audio))
+                yield from (Row(path, line, fields) for fields in lhotse.cut_fields(values, audio))
+            elif lhotse.is_supervision(values):
+                recordings = recordings or (_recordings_for(path) if audio else {})
+                if audio and values["recording_id"] not in recordings:
+                    raise DataError(f"the recording '{values['recording_id']}' is not among the recordings.")
+                yield Row(
+                    path, line, lhotse.supervision_fields(values, recordings.get(values["recording_id"]))
+                )
+            elif lhotse.is_recording(values):
+                yield Row(path, line, lhotse.recording_fields(values))
             elif values.get("type") in ("MixedCut", "PaddingCut"):
                 raise DataError("mixed and padded Lhotse cuts have no one recording. Use the plain cuts.")
             else:
+                # A result's path is as it was given to the command, so it is looked for as other tools' are.
+                if audio and is_result(values) and not (path.parent / str(values.get("audio", ""))).exists():
+                    values["wav"] = values.pop("audio", None)
                 yield Row(path, line, values)
         except DataError as error:
             raise DataError(f"{place(path, line)}: {error}") from None
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            kind = "ms-swift row" if "messages" in values else "Lhotse cut"
+        except (LookupError, TypeError, AttributeError, ValueError, OSError) as error:
+            kind = "ms-swift row" if "messages" in values else "Lhotse row"
             raise DataError(f"{place(path, line)}: not a complete {kind} ({error}).") from None
+
+
+def _recordings_for(supervisions: Path) -> dict[str, Any]:
+    if (path := lhotse.partner(supervisions, "supervisions", "recordings")) is None:
+        raise DataError(
+            "Lhotse supervisions need their recordings beside them, in a file of the same name with "
+            "'recordings' in place of 'supervisions'."
+        )
+    return {values["id"]: values for _, values in _objects(path, read_text(path, None))}
 
 
 def _objects(path: Path, text: str) -> Iterator[tuple[int | None, Any]]:
@@ -69,33 +93,3 @@ def _swift_fields(values: dict[str, Any]) -> dict[str, Any]:
         if tagged and tagged[1]:
             fields["dialect"] = tagged[1]
     return fields
-
-
-def _cut_fields(cut: dict[str, Any], audio: bool) -> Iterator[dict[str, Any]]:
-    """One clip for each supervision, or the whole cut if it has none."""
-    supervisions = cut["supervisions"] or [{"start": 0, "duration": cut["duration"]}]
-    for supervision in supervisions:
-        fields = {**(cut.get("custom") or {}), **(supervision.get("custom") or {})}
-        described = ("text", "speaker", "language", "gender")
-        fields |= {name: supervision[name] for name in described if supervision.get(name) is not None}
-        fields["key"] = cut["id"] if len(supervisions) == 1 else supervision["id"]
-        fields["duration"] = supervision["duration"]
-        if audio:
-            recording = cut["recording"]
-            fields |= _cut_source(recording, supervision.get("channel", cut["channel"]))
-            start = round(cut["start"] + supervision["start"], 6)
-            if start > 0 or supervision["duration"] < recording["duration"]:
-                fields["start"] = start
-        yield fields
-
-
-def _cut_source(recording: dict[str, Any], channel: int | list[int]) -> dict[str, Any]:
-    if any(step["name"] != "Resample" for step in recording.get("transforms") or ()):
-        raise DataError("the cut alters its audio (speed, volume or the like). Use the unaugmented cuts.")
-    wanted = channel if isinstance(channel, list) else [channel]
-    source = {number: source for source in recording["sources"] for number in source["channels"]}[wanted[0]]
-    if source["type"] != "file":
-        raise DataError(f"the audio is a {source['type']} source. Only files are read; nothing is run.")
-    if len(wanted) == 1 and len(source["channels"]) > 1:
-        return {"wav": source["source"], "channel": source["channels"].index(wanted[0])}
-    return {"wav": source["source"]}

@@ -1,106 +1,125 @@
-"""Dividing a corpus so that no speaker or audio is in two sets, and each dialect is in all."""
+"""Dividing a corpus so that no speaker or audio is in two sets, and stays in its set as the corpus grows."""
 
-import random
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.fields import FIELDS, clip_fields, field_named
+from fangyan.corpus.media import absolute
 from fangyan.corpus.overlap import audio_links
 from fangyan.errors import DataError, UsageError, suggest
 
-Amounts = dict[str | None, float]  # Seconds or clips of each dialect.
+SETS = ("train", "dev", "test")
 
 
 @dataclass(eq=False)
 class _Group:
     """Clips that must stay together."""
 
-    positions: list[int] = field(default_factory=list)
-    amounts: Amounts = field(default_factory=lambda: defaultdict(float))
+    positions: list[int]
+    dialects: set[str | None]
+    draw: float  # From 0 to 1, and decided by the seed and the group's name alone.
+    home: str = "train"
+    is_fixed: bool = False
 
 
 def split_clips(
-    clips: Sequence[Clip], shares: Mapping[str, float], *, seed: int = 0, group_by: str | None = "speaker"
+    clips: Sequence[Clip],
+    shares: Mapping[str, float],
+    *,
+    seed: int = 0,
+    group_by: str | None = "speaker",
+    held_out: Collection[str] = (),
+    earlier: Mapping[str, Sequence[Clip]] | None = None,
 ) -> dict[str, list[Clip]]:
-    """A set for each named share of every dialect, and "train" with the rest. Clips keep their order.
+    """The sets train, dev and test, less any with no share. Clips keep their order.
 
     Clips with one value of `group_by` stay together; with None, only those that share audio do.
-    Shares are of time if every clip's length is stated, and otherwise of clips.
+    `shares` are the chances that such a group goes to "dev" and to "test". `held_out` names keys or groups
+    that go to the test set, and groups that are in the sets of an `earlier` split stay in them.
     """
-    if not (all(share >= 0 for share in shares.values()) and 0 < sum(shares.values()) < 1):
+    test, dev = shares.get("test", 0), shares.get("dev", 0)
+    if not (min(test, dev) >= 0 and test + dev < 1 and (test or dev or held_out)):
         raise UsageError("The held-out shares must add up to more than 0 and less than 1, such as 0.1 each.")
-    groups = _groups(clips, group_by)
-    random.Random(seed).shuffle(groups)
-    totals = _total(groups)
-    held_out: dict[str, Collection[_Group]] = {}
-    names = [name for name, share in shares.items() if share]
-    for done, name in enumerate(names):
-        targets = {dialect: shares[name] * total for dialect, total in totals.items()}
-        held_out[name] = drawn = _draw(groups, targets, later_sets=len(names) - done)
-        if not drawn:
-            raise DataError(
-                f"Too few groups to fill the {name} set and leave every dialect in train: clips stay "
-                f"together if they share {f'their {group_by} or ' if group_by else ''}audio. "
-                "Add data, hold out one set only, or group in another way."
-            )
-        groups = [group for group in groups if group not in drawn]
-    return {
-        name: [clips[index] for index in sorted(index for group in members for index in group.positions)]
-        for name, members in {"train": groups, **held_out}.items()
-    }
-
-
-def _draw(groups: list[_Group], targets: Amounts, later_sets: int) -> set[_Group]:
-    """Groups that come close to the targets and leave some of each dialect for the later sets."""
-    wanted = dict(targets)
-    holders: dict[str | None, list[_Group]] = defaultdict(list)
+    names = _values(clips, group_by) if group_by else [clip.key for clip in clips]
+    groups = _groups(clips, names, seed)
     for group in groups:
-        for dialect in group.amounts:
-            holders[dialect].append(group)
-    # With too few groups to go round, this set and train come first.
-    spare = {
-        dialect: max(len(members) - later_sets, min(len(members) - 1, 1))
-        for dialect, members in holders.items()
-    }
-    drawn: set[_Group] = set()
-
-    def is_free(group: _Group) -> bool:
-        return group not in drawn and all(spare[dialect] for dialect in group.amounts)
-
-    def take(group: _Group) -> None:
-        drawn.add(group)
-        for dialect, amount in group.amounts.items():
-            wanted[dialect] -= amount
-            spare[dialect] -= 1
-
-    def added_error(group: _Group) -> float:
-        return sum(
-            (abs(wanted[dialect] - amount) - abs(wanted[dialect])) / targets[dialect]
-            for dialect, amount in group.amounts.items()
+        # The two sets take opposite ends, so that changing one's share leaves the other alone.
+        group.home = "test" if group.draw < test else "dev" if group.draw >= 1 - dev else "train"
+    wanted = ["train", *["test"] * bool(test), *["dev"] * bool(dev)]
+    if earlier:
+        _keep(groups, clips, {name: earlier[name] for name in wanted if name in earlier}, group_by)
+    if held_out:
+        _hold_out(groups, [{clip.key, name} for clip, name in zip(clips, names, strict=True)], held_out)
+    _fill(groups, wanted)
+    homes = {index: group.home for group in groups for index in group.positions}
+    if empty := [name for name in wanted if name not in homes.values()]:
+        raise DataError(
+            f"Too few groups to fill the {empty[0]} set and leave every dialect in train: clips stay "
+            f"together if they share {f'their {group_by} or ' if group_by else ''}audio. Add data, hold out "
+            f"one set only, {'pass --afresh, ' * bool(earlier)}or group in another way."
         )
+    sets = {name: [clip for index, clip in enumerate(clips) if homes[index] == name] for name in SETS}
+    return {name: members for name, members in sets.items() if members}
 
+
+def _keep(
+    groups: list[_Group], clips: Sequence[Clip], earlier: Mapping[str, Sequence[Clip]], group_by: str | None
+) -> None:
+    def marks(clip: Clip) -> Iterator[Hashable]:
+        yield (absolute(clip.audio), clip.start, clip.channel) if clip.audio else (clip.key,)
+        if (name := _value(clip_fields(clip), group_by) if group_by else clip.key) is not None:
+            yield name
+
+    known = {name: {mark for clip in members for mark in marks(clip)} for name, members in earlier.items()}
     for group in groups:
-        if is_free(group) and all(amount <= wanted[name] + 1e-9 for name, amount in group.amounts.items()):
-            take(group)
-    # Whatever is left overshoots, which is worth it to come closer or to have the dialect at all.
-    for dialect, members in holders.items():
-        best = min(filter(is_free, members), key=added_error, default=None)
-        if best and (added_error(best) < 0 or wanted[dialect] == targets[dialect]):
-            take(best)
-    return drawn
+        own = {mark for index in group.positions for mark in marks(clips[index])}
+        # A group that joins clips of several sets goes to the first, so that nothing heard is tested on.
+        if home := next((name for name in SETS if not own.isdisjoint(known.get(name, ()))), None):
+            group.home, group.is_fixed = home, True
 
 
-def _total(groups: list[_Group]) -> Amounts:
-    totals: Amounts = defaultdict(float)
-    for group in groups:
-        for dialect, amount in group.amounts.items():
-            totals[dialect] += amount
-    return totals
+def _hold_out(groups: list[_Group], names: Sequence[set[str]], held_out: Collection[str]) -> None:
+    listed = set(held_out)
+    if unknown := listed.difference(*names):
+        raise DataError(f"{len(unknown)} held-out names match no clip or group, such as '{min(unknown)}'.")
+    chosen = [group for group in groups if any(names[index] & listed for index in group.positions)]
+    if heard := sum(len(group.positions) for group in chosen if group.is_fixed and group.home == "train"):
+        message = "%d held-out clips were in the earlier training set. Do not test its models on them."
+        logging.getLogger(__name__).warning(message, heard)
+    for group in chosen:
+        group.home, group.is_fixed = "test", True
 
 
-def _groups(clips: Sequence[Clip], group_by: str | None) -> list[_Group]:
+def _fill(groups: list[_Group], wanted: Sequence[str]) -> None:
+    """Give each set, in turn, the dialects that it lacks.
+
+    A set takes the group that missed it most narrowly. One that is passed over is passed over in a larger
+    corpus too, so growth does not move a group out of train.
+    """
+    holders = defaultdict(list)
+    for group in sorted(groups, key=lambda group: group.draw):
+        for dialect in group.dialects:
+            holders[dialect].append(group)
+    counts = Counter((dialect, group.home) for group in groups for dialect in group.dialects)
+    for done, name in enumerate(wanted):
+        for dialect in sorted(holders, key=str):
+            if counts[dialect, name]:
+                continue
+            for group in holders[dialect][:: 1 if name == "test" else -1]:
+                is_spare = all(counts[each, group.home] > 1 for each in group.dialects)
+                if not group.is_fixed and (is_spare or group.home in wanted[done + 1 :]):
+                    counts.subtract((each, group.home) for each in group.dialects)
+                    counts.update((each, name) for each in group.dialects)
+                    group.home = name
+                    break
+
+
+def _groups(clips: Sequence[Clip], names: Sequence[str], seed: int) -> list[_Group]:
     leader = list(range(len(clips)))
 
     def find(index: int) -> int:
@@ -109,31 +128,39 @@ def _groups(clips: Sequence[Clip], group_by: str | None) -> list[_Group]:
             index = leader[index]
         return index
 
-    links = []
-    if group_by:
-        first: dict[str, int] = {}
-        links = [(first.setdefault(value, at), at) for at, value in enumerate(_values(clips, group_by))]
+    first: dict[str, int] = {}
+    links = [(first.setdefault(name, at), at) for at, name in enumerate(names)]
     for one, other in (*links, *audio_links(clips)):
         leader[find(other)] = find(one)
-    lengths = [clip.stated_seconds or 0 for clip in clips]
-    weights = lengths if all(lengths) else [1] * len(clips)
-    groups: dict[int, _Group] = defaultdict(_Group)
-    # In order of keys, so that the order of the rows does not change the split.
-    for index in sorted(range(len(clips)), key=lambda index: clips[index].key):
-        group = groups[find(index)]
-        group.positions.append(index)
-        group.amounts[clips[index].dialect] += weights[index]
-    return list(groups.values())
+    members = defaultdict(list)
+    for index in range(len(clips)):
+        members[find(index)].append(index)
+    return [
+        _Group(own, {clips[at].dialect for at in own}, _draw(seed, min(names[at] for at in own)))
+        for own in members.values()
+    ]
+
+
+def _draw(seed: int, name: str) -> float:
+    digest = hashlib.sha256(f"{seed} {name}".encode(errors="backslashreplace")).digest()
+    return int.from_bytes(digest[:6]) / 2**48
+
+
+def _value(row: Mapping[str, object], name: str) -> str | None:
+    value = row.get(name if name in row else field_named(name) or name)
+    if isinstance(value, Path):
+        return "/".join(value.absolute().parts[-2:])  # The same wherever the corpus is kept.
+    return None if value in (None, "") else str(value)
 
 
 def _values(clips: Sequence[Clip], name: str) -> list[str]:
     rows = [clip_fields(clip) for clip in clips]
     present = list(dict.fromkeys(column for row in rows for column in row))
-    column = name if name in present else field_named(name) or name
-    lacking = [clip.key for clip, row in zip(clips, rows, strict=True) if row.get(column) in (None, "")]
+    values = [_value(row, name) for row in rows]
+    lacking = [clip.key for clip, value in zip(clips, values, strict=True) if value is None]
     if not lacking:
-        return [str(row[column]) for row in rows]
-    if column not in (*present, *FIELDS):
+        return list(map(str, values))
+    if name not in present and not field_named(name):
         raise UsageError(f"No clip has a field '{name}'. {suggest(name, present)}")
     complete = [other for other in present if all(row.get(other) not in (None, "") for row in rows)]
     choices = [other for other in complete if other in ("audio", "speaker") or other not in FIELDS]

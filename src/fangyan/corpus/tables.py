@@ -3,15 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fangyan.corpus.fields import field_named
+from fangyan.corpus.media import is_media
 from fangyan.corpus.rows import Row, place
 from fangyan.errors import DataError
 
-_TITLE_LINES = 20
+TITLE_LINES = 20
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 
@@ -27,41 +28,72 @@ def escape_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def fields_in_header(cells: Iterable[str]) -> int:
+    """How many fields a row names, if a key or audio column is among them."""
+    fields = {field_named(cell.strip(' "\ufeff')) for cell in cells} - {None}
+    return len(fields) if fields & {"key", "audio"} else 0
+
+
 def find_header(text: str) -> Header | None:
-    """The early line that names the most fields, among them a key or audio column."""
-    headers = []
-    for number, line in enumerate(text.split("\n", _TITLE_LINES)[:_TITLE_LINES], 1):
-        for delimiter in ",\t;|":
-            fields = {field_named(cell.strip(' "')) for cell in line.split(delimiter)} - {None}
-            if fields & {"key", "audio"}:
-                headers.append(Header(number, delimiter, len(fields)))
+    """The early line that names the most fields."""
+    headers = [
+        Header(number, delimiter, known)
+        for number, line in enumerate(text.split("\n", TITLE_LINES)[:TITLE_LINES], 1)
+        for delimiter in ",\t;|"
+        if (known := fields_in_header(line.split(delimiter)))
+    ]
     return max(headers, key=lambda header: (header.known_columns, -header.line), default=None)
+
+
+def no_header(path: Path) -> DataError:
+    return DataError(f"{path} has no header row with a 'key' or 'audio' column. Add one: key,audio,text.")
 
 
 def table_rows(path: Path, text: str, header: Header | None) -> Iterator[Row]:
     if header is None:
-        raise DataError(f"{path} has no header row with a 'key' or 'audio' column. Add one: key,audio,text.")
-    records = _records(path, text, header)
-    _, names = next(records)
+        raise no_header(path)
+    body = text.split("\n", header.line - 1)[-1]
+    try:
+        records = list(_records(path, body, header))
+    except DataError:
+        # Common Voice and most scripts write tabs with no quoting, so a quote there is part of the text.
+        if header.delimiter != "\t" or '"' in body.partition("\n")[0]:
+            raise
+        lines = enumerate(body.split("\n"), header.line)
+        records = [(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines]
+    return named_rows(path, iter(records), header.delimiter)
+
+
+def named_rows(
+    path: Path,
+    records: Iterator[tuple[int, list[str]]],
+    delimiter: str | None = None,
+    sheet: str | None = None,
+) -> Iterator[Row]:
+    """The records after the first, under the names that it gives."""
+    line, names = next(records)
     columns = [name.lower() if field_named(name) else name for name in names]
-    for index, name in enumerate(columns):
-        if name and name in columns[:index]:
-            raise DataError(f"{place(path, header.line)}: two columns are named '{name}'.")
+    # An unnamed first column only numbers the rows.
+    columns[1:] = [name or f"column {number}" for number, name in enumerate(columns[1:], 2)]
+    seen = set()
+    for name in filter(None, columns):
+        if name in seen:
+            raise DataError(f"{Row(path, line, {}, sheet).place}: two columns are named '{name}'.")
+        seen.add(name)
     times = [name for name in columns if field_named(name) in ("duration", "start", "end")]
     for line, cells in records:
         if not any(cells) or cells == names:
             continue
-        if any(cells[len(columns) :]):
-            raise DataError(
-                f"{place(path, line)}: {len(cells)} cells under {len(columns)} column names. "
-                f"Put quotes around text that holds {header.delimiter!r}."
-            )
         fields = {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
+        row = Row(path, line, fields, sheet)
+        if any(cells[len(columns) :]):
+            advice = f"Put quotes around text that holds {delimiter!r}" if delimiter else "Name every column"
+            raise DataError(f"{row.place}: {len(cells)} cells under {len(columns)} column names. {advice}.")
         # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
-        for name in times if header.delimiter == ";" else ():
+        for name in times if delimiter == ";" else ():
             if _DECIMAL_COMMA.fullmatch(fields.get(name, "")):
                 fields[name] = fields[name].replace(",", ".")
-        yield Row(path, line, fields)
+        yield row
 
 
 def with_distinct_audio(rows: Iterable[Row]) -> Iterator[Row]:
@@ -69,7 +101,7 @@ def with_distinct_audio(rows: Iterable[Row]) -> Iterator[Row]:
     whole: dict[str, tuple[Row, str | None]] = {}
     for row in rows:
         named = {field_named(name): cell for name, cell in row.fields.items()}
-        if "audio" in named and named.keys().isdisjoint(("start", "end", "channel")):
+        if isinstance(named.get("audio"), str) and named.keys().isdisjoint(("start", "end", "channel")):
             first, text = whole.setdefault(named["audio"], (row, named.get("text")))
             if text != named.get("text"):
                 raise DataError(
@@ -79,16 +111,35 @@ def with_distinct_audio(rows: Iterable[Row]) -> Iterator[Row]:
         yield row
 
 
-def _records(path: Path, text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
-    body = io.StringIO(text.split("\n", header.line - 1)[-1])
-    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+def _records(path: Path, body: str, header: Header) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(body), delimiter=header.delimiter, skipinitialspace=True, strict=True)
     line = header.line
+    names: list[str] = []
     try:
         for cells in reader:
+            names = names or cells
+            following = header.line + reader.line_num
+            if (following > line + 1 or len(cells) < len(names)) and _swallows(
+                cells, names, header.delimiter
+            ):
+                raise csv.Error("a quote in its text runs on into other cells")
             yield line, [_unescape_cell(cell).strip() for cell in cells]
-            line = header.line + reader.line_num
+            line = following
     except csv.Error as error:
         raise DataError(f"{place(path, line)}: cannot read the row ({error}). Check its quotes.") from None
+
+
+def _swallows(cells: Sequence[str], names: Sequence[str], delimiter: str) -> bool:
+    """Whether a quoted cell holds what look like other rows, as between two stray quotes."""
+    if delimiter == "\t":
+        return any("\t" in cell for cell in cells)
+    has_audio = any(field_named(name.strip()) == "audio" for name in names)
+    for index, cell in enumerate(cells):
+        parts = [part.strip() for part in re.split(f"[\n{delimiter}]", cell)]
+        later = [line.count(delimiter) for line in cell.split("\n")[1:]]
+        if later and (any(map(is_media, parts)) if has_audio else min(later) >= max(index, 1)):
+            return True
+    return False
 
 
 def _unescape_cell(cell: str) -> str:

@@ -57,6 +57,7 @@ def train_identifier(
     *,
     overwrite: bool = False,
     encoding: str = "utf-8",
+    tier: str | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
     hub: Hub = "auto",
@@ -72,7 +73,8 @@ def train_identifier(
     models = [models] if isinstance(models, str | Path) else models
     placement = set_up(device, precision, hub, threads)
     _check_request(models, output, settings, sources, overwrite)
-    listed = _read_sets(sources, encoding)
+    needs_text = settings.back_end == "neural" and settings.neural.character_loss > 0
+    listed = _read_sets(sources, encoding, tier, needs_text)
     clips = [clip for clip in listed if clip.dialect]
     _check_labels(clips, "labelled")
     group_values(clips, settings.group_by)
@@ -166,11 +168,11 @@ def gather(
     )
 
 
-def _read_sets(sources: Sequence[Path], encoding: str) -> list[Clip]:
+def _read_sets(sources: Sequence[Path], encoding: str, tier: str | None, needs_text: bool) -> list[Clip]:
     """Sets may number their clips alike, so a key that is taken gets its set's path in front."""
     clips: dict[str, Clip] = {}
     for source in sources:
-        for clip in read_manifest(source, encoding=encoding):
+        for clip in read_manifest(source, encoding=encoding, tier=tier, needs_text=needs_text):
             if (other := clips.get(clip.key)) is not None:
                 clip = replace(clip, key=f"{source}/{clip.key}")
                 if clip.key in clips or (other.audio, other.start) == (clip.audio, clip.start):

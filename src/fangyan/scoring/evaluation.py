@@ -28,10 +28,11 @@ def score_files(
     *others: str | PathLike[str],
     official: bool = False,
     encoding: str = "utf-8",
+    tier: str | None = None,
     hotwords: Iterable[str] | None = None,
 ) -> Evaluation:
     """Score hypothesis files against a reference, or files that each hold both sides."""
-    inputs = read_inputs([Path(path) for path in (first, *others)], encoding)
+    inputs = read_inputs([Path(path) for path in (first, *others)], encoding, tier)
     return evaluate(inputs, official=official, hotwords=hotwords)
 
 

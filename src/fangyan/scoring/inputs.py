@@ -34,11 +34,11 @@ class Inputs:
     systems: Mapping[str, Rows]  # By name.
 
 
-def read_inputs(paths: Sequence[Path], encoding: str = "utf-8") -> Inputs:
+def read_inputs(paths: Sequence[Path], encoding: str = "utf-8", tier: str | None = None) -> Inputs:
     """A reference followed by hypotheses, or files that each hold both sides."""
     first, *others = paths
-    leading = read_manifest(first, encoding=encoding, audio=False)
-    files = {path: read_results(path, encoding=encoding) for path in _join_submissions(others)}
+    leading = read_manifest(first, encoding=encoding, tier=tier, audio=False)
+    files = {path: read_results(path, encoding=encoding, tier=tier) for path in _join_submissions(others)}
     if _holds(leading, "pred_text", "pred_full", "pred_dialect"):
         files = {first: leading} | files
         references = _merged_references(files)

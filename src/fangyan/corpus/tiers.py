@@ -1,0 +1,158 @@
+"""Which tier or column holds the transcript. Where that is not plain, the user is asked to name it."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from fangyan.corpus.fields import field_named
+from fangyan.corpus.rows import Reading, Row
+from fangyan.dialects import KNOWN_LABELS, canonical_label
+from fangyan.errors import DataError
+
+_NOT_SPEECH = re.compile(
+    r"(?<![a-z])(ref|ft|gls|gloss|(translation|note|comment|word|phone|title)s?|mandarin|english)(?![a-z])"
+    r"|[译譯]|[备備][注註]|普通[话話]",
+    re.IGNORECASE,
+)
+_TRANSCRIPT = re.compile(r"phrase-txt-.*|^(utterances?|sentences|orthography)$")  # The first is FLEx's.
+_DIALECT_NAME = re.compile(r"[!-~]+|\w+[话話语語言腔片]")
+_MOST_NEW_LABELS = 50
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Tier:
+    name: str
+    intervals: dict[Span, str]  # Those with text.
+    speaker: str | None = None
+    root: str | None = None  # The independent tier that it descends from.
+
+    @property
+    def is_misnamed(self) -> bool:
+        return field_named(self.name) == "dialect" and _are_sentences(self.intervals.values())
+
+
+def is_named(name: str, choice: str) -> bool:
+    """Whether `--tier` names this tier, in any letter case, with or without its `@speaker`."""
+    wanted = {each.strip().casefold() for each in (choice, *re.split("[,，]", choice))}
+    return not wanted.isdisjoint((name.strip().casefold(), _role(name)))
+
+
+def ask_for_tier(path: Path, problem: str, names: Iterable[str], kind: str = "tier") -> str:
+    return (
+        f"{path}: {problem}. Its {kind}s are {', '.join(map(repr, names))}. Name the transcript's with "
+        "--tier (in a recipe, tier), with commas between several."
+    )
+
+
+def transcript_tiers(path: Path, tiers: Sequence[Tier], choice: str | None) -> list[Tier]:
+    if choice:
+        chosen = [tier for tier in tiers if is_named(tier.name, choice)]
+        problem = None if chosen else f"no tier is named '{choice}'"
+    else:
+        chosen = _plain_transcript([tier for tier in tiers if tier.is_misnamed or not _is_label(tier.name)])
+        problem = None if chosen else "cannot tell which tier is the transcript"
+    if problem and any(tier.intervals for tier in tiers):
+        raise DataError(ask_for_tier(path, problem, (tier.name for tier in tiers)))
+    if not choice and len(chosen) > 1 and not all(tier.speaker or _kind(tier) for tier in chosen):
+        message = "%s: each of the tiers %s is read as one speaker's. --tier chooses among them."
+        logging.getLogger(__name__).warning(message, path, ", ".join(tier.name for tier in chosen))
+    return chosen
+
+
+def choose_column(path: Path, rows: list[Row], reading: Reading) -> None:
+    """Make the named column the text of a table's rows, or make sure that none needs naming."""
+    columns = list(dict.fromkeys(name for row in rows for name in row.fields))
+    if reading.tier:
+        _take_text(path, rows, columns, reading.tier)
+    elif not reading.needs_text:
+        return
+    texts = [name for name in columns if field_named(name) == "text"]
+    unknown = [name for name in columns if not field_named(name)]
+    for name in {"方言", "dialect"}.intersection(columns):
+        if _are_sentences([str(row.fields[name]) for row in rows if name in row.fields]):
+            problem = f"'{name}' seems to hold sentences (if they are labels, call the column 'accent')"
+            if not (texts or reading.tier):
+                raise DataError(ask_for_tier(path, problem, columns, "column"))
+            logging.getLogger(__name__).warning("%s", ask_for_tier(path, problem, columns, "column"))
+    if reading.tier:
+        return
+    versions = ({row.fields[name] for name in texts if name in row.fields} for row in rows)
+    if len(texts) > 1 and any(len(each) > 1 for each in versions):
+        raise DataError(ask_for_tier(path, f"{' and '.join(texts)} differ", columns, "column"))
+    if unknown and not texts and reading.audio and not any(map(_is_label, columns)):
+        message = ask_for_tier(path, "no column is named as the text", columns, "column")
+        logging.getLogger(__name__).warning("%s", message)
+
+
+def choose_field(path: Path, rows: list[Row], reading: Reading) -> None:
+    """For JSON, which may be read beside the files whose tier was named."""
+    if any(is_named(name, reading.tier or "") for name in {name for row in rows for name in row.fields}):
+        choose_column(path, rows, reading)
+    else:
+        logging.getLogger(__name__).warning(
+            "%s has no field '%s', so --tier is not used.", path, reading.tier
+        )
+
+
+def set_aside(name: str) -> str:
+    """A name under which a second text is kept, and not read as the transcript or a label."""
+    return f"other_{name}"
+
+
+def _take_text(path: Path, rows: list[Row], columns: list[str], choice: str) -> None:
+    chosen = [name for name in columns if is_named(name, choice)]
+    if not chosen:
+        raise DataError(ask_for_tier(path, f"no column with text is named '{choice}'", columns, "column"))
+    others = [name for name in columns if field_named(name) == "text" and name not in chosen]
+    for row in rows:
+        texts = [row.fields.pop(name) for name in chosen if name in row.fields]
+        if len(texts) > 1:
+            raise DataError(f"{row.place}: --tier names several of the row's cells, and a clip has one text.")
+        row.fields.update({set_aside(name): row.fields.pop(name) for name in others if name in row.fields})
+        if texts:
+            row.fields["text"] = texts[0]
+
+
+def _role(name: str) -> str:
+    return name.partition("@")[0].strip().casefold()
+
+
+def _is_label(name: str) -> bool:
+    return field_named(name) in ("speaker", "dialect")
+
+
+def _kind(tier: Tier) -> str | None:
+    """What a tier that is named as a transcript is called, without its speaker."""
+    role = _role(tier.name)
+    return role if field_named(role) == "text" else (found := _TRANSCRIPT.search(role)) and found[0]
+
+
+def _plain_transcript(tiers: list[Tier]) -> list[Tier]:
+    """The tiers named as transcripts, or else one for each speaker. None, if others could be meant too."""
+    if named := [tier for tier in tiers if _kind(tier)]:
+        roots = {tier.root or tier.name for tier in named}
+        heard = {(span, who) for tier in named for span in tier.intervals for who in (None, tier.speaker)}
+        apart = [t for t in tiers if (t.root or t.name) not in roots and not _NOT_SPEECH.search(t.name)]
+        is_plain = len(set(map(_kind, named))) == 1 and not any(tier.is_misnamed for tier in tiers)
+        return (
+            named
+            if is_plain and all((span, t.speaker) in heard for t in apart for span in t.intervals)
+            else []
+        )
+    if any(tier.root or not tier.intervals or _NOT_SPEECH.search(tier.name) for tier in tiers):
+        return []
+    spans = sorted(span for tier in tiers for span in tier.intervals)
+    take_turns = all(first[1] <= second[0] for first, second in pairwise(spans))
+    return tiers if take_turns or len({tier.speaker for tier in tiers} - {None}) == len(tiers) else []
+
+
+def _are_sentences(labels: Collection[str]) -> bool:
+    """方言 means both a dialect and what is said in it. Labels repeat, or look like dialects' names."""
+    new = {label for label in set(labels) if not _DIALECT_NAME.fullmatch(label)}
+    new = {label for label in new if canonical_label(label) not in KNOWN_LABELS}
+    return len(new) > min(len(labels) / 2, _MOST_NEW_LABELS)
