@@ -15,8 +15,10 @@ from fangyan.audio.decode import probe_duration, read_samples
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import read_manifest
 from fangyan.corpus.overlap import shared_audio
+from fangyan.corpus.result_rows import TOLERANCE, is_result, lacks_span, lost_span
 from fangyan.errors import AudioError, DataError, UsageError, suggest
 from fangyan.models.family import Samples
+from fangyan.training.heard import fingerprint
 from fangyan.training.recipe import Dataset, Recipe
 from fangyan.training.transcripts import clean_transcript
 
@@ -59,16 +61,20 @@ class Corpus:
     recipe: Recipe
     training: list[Recording]
     validation: list[Recording]
+    evaluation: list[Recording] = field(default_factory=list)
+    inherited: list[Clip] = field(default_factory=list)  # Fingerprints of what the base model was trained on.
+    file_digests: dict[Path | None, str | None] = field(default_factory=dict)
     digests: list[str] = field(default_factory=list)  # Of each training set, then each validation set.
     skipped: list[Skipped] = field(default_factory=list)
 
     @classmethod
-    def read(cls, recipe: Recipe) -> "Corpus":
+    def read(cls, recipe: Recipe, inherited: Sequence[Clip] = ()) -> "Corpus":
         data = recipe.data
         corpus = cls(recipe, _read_sets(data.train), _read_sets(data.validation))
+        corpus.evaluation, corpus.inherited = _read_sets(data.evaluation), list(inherited)
         heard = [clip for each in corpus.training for clip in (each.clip, *each.copies)]
         _refuse_overlap(heard, corpus.validation, "validation")
-        _refuse_overlap(heard, _read_sets(data.evaluation), "evaluation")
+        _refuse_overlap(heard, corpus.evaluation, "evaluation")
         labels = sorted({each.clip.dialect for each in corpus.training if each.clip.dialect})
         for label in recipe.sampling.oversample:
             if label not in labels:
@@ -83,9 +89,13 @@ class Corpus:
         paths = list({clip.audio: None for clip in clips if clip.audio})
         with ThreadPoolExecutor(4) as pool:
             files: dict[Path | None, _File] = dict(zip(paths, pool.map(_examine, paths), strict=True))
+        self.file_digests = {path: file.digest for path, file in files.items()}
+        self._refuse_inherited_overlap()
 
         def prepared(clip: Clip) -> Clip:
             length = files[clip.audio].seconds
+            if lacks_span(clip) and length and clip.duration and not clip.extra.get("error"):
+                _refuse_part(clip, clip.duration, length)
             if length is not None:
                 length = min(length, length if clip.end is None else clip.end) - (clip.start or 0)
             text = clean_transcript(clip.text or "", self.recipe.text, punctuation)
@@ -101,7 +111,7 @@ class Corpus:
                     prepared(each.clip), each.dataset, tuple(map(prepared, each.copies))
                 )
             self.digests += [digest.hexdigest() for digest in digests]
-        self.drop(self._wrong_length)
+        self.drop(self._fault)
 
     def drop(self, fault: Callable[[Clip], str | None], validation: bool = True) -> None:
         """Skip the clips for which `fault` gives a reason."""
@@ -150,8 +160,30 @@ class Corpus:
                 described.append({"use": use, "manifest": name, "sha256": next(digests)} | facts)
         return described
 
-    def _wrong_length(self, clip: Clip) -> str | None:
+    def heard(self) -> list[Clip]:
+        """Fingerprints of all that the new model will have been trained on."""
+        clips = [clip for each in self.training for clip in (each.clip, *each.copies)]
+        return [*self.inherited, *self._fingerprints(clips)]
+
+    def _fingerprints(self, clips: Sequence[Clip]) -> list[Clip]:
+        for path in {clip.audio for clip in clips if clip.audio} - self.file_digests.keys():
+            self.file_digests[path] = _digest(path)
+        return [fingerprint(clip, digest) for clip in clips if (digest := self.file_digests[clip.audio])]
+
+    def _refuse_inherited_overlap(self) -> None:
+        for use, held_out in (("validation", self.validation), ("evaluation", self.evaluation)):
+            clips = [each.clip for each in held_out] if self.inherited else []
+            if clips and (pairs := shared_audio(self.inherited, self._fingerprints(clips))):
+                raise DataError(
+                    f"The base model was trained on the audio of {len(pairs)} {use} clips, such as "
+                    f"'{pairs[0][1].key}'. Move them to the training set: `fangyan data split --keep FOLDER` "
+                    "keeps the sets of the earlier split."
+                )
+
+    def _fault(self, clip: Clip) -> str | None:
         data = self.recipe.data
+        if is_result(clip.extra) and clip.extra.get("error"):
+            return "a result that ended in an error"
         if clip.duration is None:
             return "missing or unreadable audio"
         if clip.duration < data.min_seconds:
@@ -174,11 +206,11 @@ def summarise(skipped: Sequence[Skipped]) -> str:
 def _read_sets(sets: Sequence[Dataset]) -> list[Recording]:
     recordings = []
     for index, dataset in enumerate(sets):
-        clips = read_manifest(dataset.manifest, encoding=dataset.encoding)
+        clips = read_manifest(dataset.manifest, encoding=dataset.encoding, tier=dataset.tier)
         originals = {clip.key: replace(clip, dialect=clip.dialect or dataset.dialect) for clip in clips}
         copies = defaultdict(list)
         for path in dataset.converted:
-            for copy in read_manifest(path, encoding=dataset.encoding):
+            for copy in read_manifest(path, encoding=dataset.encoding, needs_text=False):
                 # A copy of a test clip would leak as the clip itself does, and only its origin can tell.
                 if (original := originals.get(str(copy.extra.get("original", copy.key)))) is None:
                     raise DataError(
@@ -199,10 +231,23 @@ def _refuse_overlap(heard: Sequence[Clip], held_out: Sequence[Recording], use: s
         )
 
 
-def _examine(path: Path) -> _File:
-    with suppress(OSError, AudioError):
+def _refuse_part(result: Clip, stated: float, length: float) -> None:
+    # The length that an MP3's header gives is an estimate, so a doubt is settled by decoding.
+    with suppress(AudioError):
+        if length - stated > TOLERANCE and len(read_clip(result)) / SAMPLE_RATE - stated > TOLERANCE:
+            raise lost_span(result)
+
+
+def _digest(path: Path) -> str | None:
+    with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def _examine(path: Path) -> _File:
+    with suppress(OSError, AudioError):
+        if digest := _digest(path):
             return _File(probe_duration(path) or len(read_samples(path)) / SAMPLE_RATE, digest)
     return _File(None, None)

@@ -16,6 +16,7 @@ from fangyan.models.digests import file_digest
 from fangyan.models.download import resolve
 from fangyan.training.corpus import NO_LABEL, Corpus, seconds, shown_path, summarise
 from fangyan.training.families import open_start
+from fangyan.training.heard import read_heard, write_heard
 from fangyan.training.loading import Loader
 from fangyan.training.monitor import Monitor
 from fangyan.training.processes import Processes
@@ -57,7 +58,7 @@ def _train(recipe: Recipe, overwrite: bool, quiet: bool, check: bool) -> Path:
     monitor, workspace = Monitor(processes.is_main, quiet), Workspace(recipe.output)
     base = None if recipe.model is None else resolve(recipe.model)
     workspace.check(base if isinstance(base, Path) else None, overwrite)
-    corpus = Corpus.read(recipe)
+    corpus = Corpus.read(recipe, read_heard(base) if isinstance(base, Path) else ())
     task = _build(recipe, corpus, processes)
     validator = Validator(task, Loader(recipe, task.examples, processes.on_cuda), processes, recipe.batch)
     key = _key(recipe, corpus, task)
@@ -172,8 +173,13 @@ def _finish(trainer: Trainer) -> None:
         "history": state.history,
         "speed": monitor.speed(),
     }
+
+    def save(folder: Path) -> None:
+        task.save(folder, _plain(record))
+        write_heard(folder, trainer.corpus.heard())
+
     trainer.tuning.merge()
-    trainer.workspace.publish(state.key, lambda folder: task.save(folder, _plain(record)))
+    trainer.workspace.publish(state.key, save)
     monitor.scores("Final model", scores)
     if skipped:
         path = trainer.workspace.list_skipped(skipped)
