@@ -83,7 +83,8 @@ class Recording:
             container = None
         if self._may_be_raw and (self._rate or self._suffix in RAW_FORMATS):
             chance = _CHANCE_SCORE_DESPITE_SUFFIX if self._suffix in RAW_FORMATS else _CHANCE_SCORE
-            if container and container.probe_score > chance:
+            # FFmpeg is sure that the silence of A-law is GSM.
+            if container and container.probe_score > chance and container.format.name != "gsm":
                 return container
             if not self._rate:
                 raise AudioError(f"it holds raw samples with no header; {_RAW_ADVICE}")
