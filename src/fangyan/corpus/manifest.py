@@ -12,7 +12,7 @@ from fangyan.corpus.fields import field_named, make_clip
 from fangyan.corpus.finder import AudioFinder
 from fangyan.corpus.json_lists import json_rows
 from fangyan.corpus.layouts import lists_in
-from fangyan.corpus.media import absolute, find_files, is_media, unique_keys
+from fangyan.corpus.media import absolute, find_files, find_recordings, is_media, unique_keys
 from fangyan.corpus.result_rows import refuse_lost_spans
 from fangyan.corpus.rows import (
     ANNOTATION_SUFFIXES,
@@ -209,7 +209,7 @@ def _listed_rows(folder: Path, lists: list[Path], reading: Reading) -> list[Row]
 
 
 def _recording_rows(folder: Path, reading: Reading) -> Iterator[Row]:
-    files = find_files(folder)
+    files = find_recordings(folder)
     texts = sidecars.sidecar_texts(folder, files, reading) if reading.needs_text else {}
     if files and reading.needs_text and not texts:
         lists = [file for file in sorted(folder.glob("[!.]*")) if file.is_file() and is_manifest(file)]

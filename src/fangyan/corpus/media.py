@@ -1,4 +1,4 @@
-"""Finding recordings: in folders, and where a list says they are."""
+"""Finding the recordings in folders, and naming them."""
 
 import logging
 import os
@@ -139,37 +139,3 @@ def unique_keys(files: Sequence[Path], root: Path, taken: Collection[str] = ()) 
             for file, key in zip(files, keys, strict=True)
         ]
     return keys
-
-
-class AudioFinder:
-    """Resolves the paths written in one list. A file that is nowhere is placed beside the list."""
-
-    def __init__(self, source: Path) -> None:
-        self._folder = source.parent
-        self._is_table = not {".csv", ".tsv"}.isdisjoint(suffix.lower() for suffix in source.suffixes)
-        self._places: dict[Path, list[Path]] = {}
-
-    def __call__(self, written: str | Path, column: str) -> Path:
-        if isinstance(written, Path):
-            return written
-        written = written.strip()
-        if written.endswith("|"):
-            raise DataError(PIPE_REFUSAL)
-        if "\0" in written:
-            raise DataError("the audio path holds a null character.")
-        path = Path(os.path.expanduser(written.replace("\\", "/")))  # noqa: PTH111 (never raises)
-        # Only fangyan's own manifest says what its paths are relative to.
-        if path.is_absolute() or (column == "audio" and not self._is_table):
-            return self._folder / path
-        matches = [match for folder in self._folders(path.parent) if (match := folder / path.name).is_file()]
-        for other in matches[1:]:
-            if not other.samefile(matches[0]):
-                raise DataError(f"{written} could be {matches[0]} or {other}. Write the full path.")
-        return matches[0] if matches else self._folder / path
-
-    def _folders(self, relative: Path) -> list[Path]:
-        if relative not in self._places:
-            here = self._folder.resolve()
-            candidates = (base / relative for base in (here, *here.parents))
-            self._places[relative] = [folder for folder in candidates if os.path.isdir(folder)]  # noqa: PTH112
-        return self._places[relative]
