@@ -26,7 +26,7 @@ BUSY = {
 }
 # The fourth file that a run writes is its second state.
 KILLED_WHILE_SAVING = """
-import os, signal
+import os, psutil
 from fangyan.cli.app import main
 from fangyan.training import workspace
 
@@ -35,7 +35,8 @@ def save_file(tensors, path, metadata, save=workspace.save_file, written=[]):
     written.append(path)
     if len(written) == 4:
         os.truncate(path, 1000)
-        os.killpg(0, signal.SIGKILL)
+        for process in [*psutil.Process().children(recursive=True), psutil.Process()]:
+            process.kill()
 
 workspace.save_file = save_file
 main()
@@ -61,10 +62,8 @@ def test_a_run_killed_while_saving_resumes_to_the_same_weights(trained, tones, t
     recipe = toy.write_recipe(tmp_path, tones.train, "killed", **BUSY, runtime={"workers": 1})
     command = [sys.executable, "-c", KILLED_WHILE_SAVING, "train", recipe]
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    killed = subprocess.run(
-        command, env=os.environ | threads, start_new_session=True, timeout=120, check=False
-    )
-    assert killed.returncode == -signal.SIGKILL
+    killed = subprocess.run(command, env=os.environ | threads, timeout=120, check=False)
+    assert killed.returncode == (signal.SIGTERM if os.name == "nt" else -signal.SIGKILL)
     resumed = cli("train", recipe, "--set", "runtime.workers=0")
     assert resumed.status == 0 and "Resuming from step 2." in resumed.err
     assert_same(tmp_path / "killed", trained(**BUSY))
@@ -105,7 +104,9 @@ def test_two_processes_and_accumulation_equal_one_large_batch(trained, tones, tm
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-    group |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    group["OMP_NUM_THREADS"] = "1"
+    if os.name == "posix":
+        group["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     command = [sys.executable, "-m", "fangyan", "train", recipe, "-q"]
     processes = [
         subprocess.Popen(command, env=os.environ | group | {"RANK": rank, "LOCAL_RANK": rank})

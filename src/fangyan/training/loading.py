@@ -47,11 +47,15 @@ class Loader(Dataset[Loaded | FangyanError]):
         # The sampler has already chosen each speed.
         self._augmenter = Augmenter(recipe.augmentation.model_copy(update={"speed": ()}))
         self._cache: dict[object, Samples] = {}
-        self._room = recipe.runtime.cache_megabytes << 20
+        self._room = self._capacity = recipe.runtime.cache_megabytes << 20
         self._workers = recipe.runtime.workers
         if self._workers is None:
             cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             self._workers = max(1, min(8, cores - 1 if on_cuda else cores // 8))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker has no use for the validation audio that this process has cached."""
+        return self.__dict__ | {"_cache": {}, "_room": self._capacity}
 
     def load(self, parts: Iterable[Sequence[Draw]], in_workers: bool = True) -> Iterator[Loaded]:
         workers = self._workers if in_workers else 0
