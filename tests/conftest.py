@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from hypothesis import settings
 
 import fangyan
@@ -23,6 +24,16 @@ def pytest_itemcollected(item):
     for fixture, mark in MARK_OF_FIXTURE.items():
         if fixture in item.fixturenames:
             item.add_marker(mark)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Only the tests marked `gpu` see one. The others, and the commands that they start, expect the CPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        if torch.cuda.is_available() and not item.get_closest_marker("gpu"):
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+            patch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+        return (yield)
 
 
 def _forbid_skip(report, node):
