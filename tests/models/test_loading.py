@@ -1,13 +1,17 @@
 """Loading is strict, explains itself, and runs nothing from the file."""
 
 import shutil
+import subprocess
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import fangyan
 from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.stored import save_stored
 
 
 @pytest.fixture
@@ -53,6 +57,70 @@ def test_pickled_code_is_not_run(copy, tmp_path):
     with pytest.raises(fangyan.ModelError, match="refused"):
         fangyan.load(folder)
     assert not marker.exists()
+
+
+class Settings:
+    def __init__(self, **values):
+        vars(self).update(values)
+
+
+class DictSettings(dict):
+    pass
+
+
+def assert_same_weights(folder, other):
+    found, expected = open_checkpoint(folder).read(), open_checkpoint(other).read()
+    assert found.keys() == expected.keys() and all(found[name].equal(expected[name]) for name in found)
+
+
+@pytest.mark.parametrize("kind", [Settings, DictSettings])
+def test_unknown_classes_in_a_pickle_become_inert_data(copy, tiny, tmp_path, kind):
+    marker = tmp_path / "ran"
+
+    class Touch:
+        def __reduce__(self):
+            return subprocess.call, (["touch", str(marker)],)
+
+    path = copy("firered") / "model.pth.tar"
+    package = torch.load(path, weights_only=False)
+    package["args"] = kind(**vars(package["args"]), folder=Path("exp"), rate=np.float64(0.1))
+    package |= {"history": defaultdict(list, loss=[1.0]), "random": np.arange(3), "hook": Touch()}
+    torch.save(package, path)
+    assert_same_weights(path.parent, tiny("firered"))
+    assert open_checkpoint(path.parent).family.start == 3
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize("family", ["firered", "firered_lid"])
+def test_firered_tensors_that_the_makers_ignore_are_ignored(copy, tiny, family):
+    path = copy(family) / "model.pth.tar"
+    package = torch.load(path, weights_only=False)
+    recogniser = torch.load(tiny("firered") / "model.pth.tar", weights_only=False)["model_state_dict"]
+    for key, tensor in (recogniser | {"criterion.weight": torch.ones(3)}).items():
+        package["model_state_dict"].setdefault(key, tensor)
+    torch.save(package, path)
+    assert_same_weights(path.parent, tiny(family))
+
+
+@pytest.mark.parametrize("variant", [{}, {"hotword_module": True}])
+def test_extra_hotword_tensors_are_ignored(tiny, tmp_path, variant):
+    folder = shutil.copytree(tiny("dolphin", **variant), tmp_path / "model")
+    edit_weights(folder, lambda tensors: tensors.update({"context_module.loss_head.weight": torch.ones(3)}))
+    assert_same_weights(folder, tiny("dolphin", **variant))
+
+
+def test_dolphin_writes_english_in_lower_case(tiny):
+    assert "▁HELLO" in (tiny("dolphin") / "units.txt").read_text("utf-8")
+    family = open_checkpoint(tiny("dolphin")).family
+    assert b"".join(map(family.vocabulary.spell, family.vocabulary.encode("Hello"))) == b" hello"
+    assert "sichuan" in family.dialects
+
+
+def test_a_stored_dolphin_keeps_its_dither(tiny, tmp_path):
+    checkpoint = open_checkpoint(tiny("dolphin"))
+    checkpoint.family.dither = 0.5
+    save_stored(tmp_path, checkpoint.family, checkpoint.read(), {})
+    assert open_checkpoint(tmp_path).family.dither == 0.5
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut"])

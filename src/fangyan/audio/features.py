@@ -13,17 +13,32 @@ FBANK_BINS = 80
 _KALDI_FFT = 512
 
 
-def fbank(samples: np.ndarray) -> torch.Tensor:
-    """Kaldi's log filterbank, (frames, 80), of samples in -1..1. Under 25 ms gives no frames."""
+def fbank(samples: np.ndarray, dither: float = 0.0) -> torch.Tensor:
+    """Kaldi's log filterbank, (frames, 80), of samples in -1..1. Under 25 ms gives no frames.
+
+    `dither` is the deviation of Kaldi's noise, in steps of 16 bits. Each band gets that noise's expected
+    energy instead of a random draw, so a frame depends on its own samples alone.
+    """
     if len(samples) < WINDOW:
         return torch.zeros(0, FBANK_BINS)
+    energies = _kaldi_energies((_as_tensor(samples) * 32768).unfold(0, WINDOW, HOP))
+    energies += dither**2 * _white_noise_energies()
+    return energies.clamp_min_(torch.finfo(torch.float32).eps).log_()
+
+
+def _kaldi_energies(frames: torch.Tensor) -> torch.Tensor:
     window, filters = _kaldi_tables()
-    frames = (_as_tensor(samples) * 32768).unfold(0, WINDOW, HOP)
     frames = frames - frames.mean(1, keepdim=True)
     # The window is zero at its first sample, so that one needs no pre-emphasis.
     padded = frames.new_zeros(len(frames), _KALDI_FFT)
     padded[:, 1:WINDOW] = (frames[:, 1:] - 0.97 * frames[:, :-1]).mul_(window[1:])
-    return (_power(padded) @ filters).clamp_min_(torch.finfo(torch.float32).eps).log_()
+    return _power(padded) @ filters
+
+
+@cache
+def _white_noise_energies() -> torch.Tensor:
+    """Expected at unit variance: the samples are independent, so the energies of single impulses add up."""
+    return _kaldi_energies(torch.eye(WINDOW)).sum(0)
 
 
 def log_mel(samples: np.ndarray, bands: int) -> torch.Tensor:

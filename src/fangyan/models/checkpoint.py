@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from safetensors import SafetensorError
-from yaml import YAMLError
 
 from fangyan.errors import ModelError
 from fangyan.models.dolphin import open_dolphin
@@ -48,5 +47,5 @@ def _explained(folder: Path) -> Iterator[None]:
         raise ModelError(
             f"The model in {folder} is not of a supported kind: it lacks the setting {error}."
         ) from error
-    except (ValueError, TypeError, AttributeError, YAMLError, SafetensorError) as error:
+    except (ValueError, TypeError, AttributeError, SafetensorError) as error:
         raise ModelError(f"The model in {folder} has a damaged file: {error}") from error

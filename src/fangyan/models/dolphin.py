@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 
+from fangyan.audio.features import fbank
 from fangyan.dialects import MANDARIN
 from fangyan.errors import ModelError
-from fangyan.models.family import Checkpoint, Family, Opening
-from fangyan.models.weights import NameTable, Weights, decoder_attention, feed_forward, read_pickle, within
+from fangyan.models.family import Checkpoint, Family, Opening, Samples
+from fangyan.models.pickles import read_pickle
+from fangyan.models.weights import NameTable, Weights, decoder_attention, feed_forward, within
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import ContextConfig, DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
@@ -19,6 +20,7 @@ from fangyan.search.ctc import BLANK
 from fangyan.search.hypothesis import log_probabilities
 from fangyan.search.tree import feed_trees
 from fangyan.text.vocabulary import Vocabulary, read_units
+from fangyan.yaml_text import load_yaml, read_yaml_bytes
 
 _REGIONS_OF_LABEL = {
     MANDARIN: ("CN",),
@@ -49,10 +51,17 @@ class Dolphin(Family):
     default_search = "rescore"
 
     def __init__(
-        self, config: NetworkConfig, vocabulary: Vocabulary, regions: Mapping[str, str] = REGIONS
+        self,
+        config: NetworkConfig,
+        vocabulary: Vocabulary,
+        regions: Mapping[str, str] = REGIONS,
+        dither: float = 0.0,
     ) -> None:
-        """`regions` gives the label for each region token, by its name without the brackets."""
-        self.config, self.vocabulary = config, vocabulary
+        """`regions` gives the label for each region token, by its name without the brackets.
+
+        `dither` is that of the filterbank on which the model was trained.
+        """
+        self.config, self.vocabulary, self.dither = config, vocabulary, dither
         self.regions = {name: label for name, label in regions.items() if f"<{name}>" in vocabulary.ids}
         self.dialects = tuple(sorted(set(self.regions.values())))
         self._region_tokens = [vocabulary.id(f"<{name}>") for name in self.regions]
@@ -64,6 +73,9 @@ class Dolphin(Family):
         specials = vocabulary.specials()
         self.rules = BeamRules(width=10, end=end, suppressed=tuple(each for each in specials if each != end))
         self.ctc_suppressed = tuple(each for each in specials if each != BLANK)
+
+    def features(self, samples: Samples, full_window: bool) -> torch.Tensor:
+        return fbank(samples, self.dither)
 
     def open(
         self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
@@ -151,8 +163,8 @@ _NAMES = {
     "ctc": "ctc.ctc_lo",
     **within("context", "context_module", _CONTEXT),
 }
-# Position tables are computed, and the hotword module's own decoder serves only the makers' training.
-_UNUSED = ("encoder.embed.pos_enc.pe", "decoder.embed.1.pe", "context_module.context_decoder")
+# Position tables are computed. The makers, too, drop whatever else the hotword module held for training.
+_UNUSED = ("encoder.embed.pos_enc.pe", "decoder.embed.1.pe", "context_module.")
 # Settings that change the arithmetic but no shape: (section, key, the makers' default, the value built here).
 _FIXED_SETTINGS = (
     ("encoder_conf", "use_sdpa", False, True),
@@ -169,7 +181,7 @@ def open_dolphin(folder: Path) -> Checkpoint:
     if len(found) != 1:
         raise ModelError(f"{folder} must hold exactly one .pt file, but holds {len(found)}.")
     settings_path = folder / "train.yaml"
-    settings = yaml.safe_load(settings_path.read_bytes())
+    settings = load_yaml(read_yaml_bytes(settings_path), str(settings_path))
     for section, key, default, value in _FIXED_SETTINGS:
         if settings[section].get(key, default) != value:
             raise ModelError(
@@ -177,12 +189,20 @@ def open_dolphin(folder: Path) -> Checkpoint:
             )
     weights = Weights(found[0], read_pickle(found[0]))
     config = _config(settings, weights)
-    vocabulary = Vocabulary(read_units(folder / "units.txt", config.decoder.vocabulary))
+    vocabulary = _lower_case(Vocabulary(read_units(folder / "units.txt", config.decoder.vocabulary)))
 
     def read() -> dict[str, torch.Tensor]:
         return Weights(found[0], read_pickle(found[0])).rename(config, _NAMES, _UNUSED)
 
     return Checkpoint(Dolphin(config, vocabulary), (found[0], settings_path), read)
+
+
+def _lower_case(vocabulary: Vocabulary) -> Vocabulary:
+    """The English pieces are in capitals. So are the regions, whose names must stay as they are."""
+    specials = set(vocabulary.specials())
+    return Vocabulary(
+        [name if token in specials else name.lower() for token, name in enumerate(vocabulary.names)]
+    )
 
 
 def _config(settings: dict[str, Any], weights: Weights) -> NetworkConfig:
@@ -220,7 +240,7 @@ def _config(settings: dict[str, Any], weights: Weights) -> NetworkConfig:
 
 
 def _context_config(settings: dict[str, Any], weights: Weights) -> ContextConfig | None:
-    if not weights.count("context_module."):
+    if settings.get("context_module") != "cppn" or not weights.count("context_module.context_extractor."):
         return None
     sizes = settings.get("context_module_conf") or {}
     # The makers decode with half the strength, and take the CTC probabilities before biasing.

@@ -12,7 +12,8 @@ from torch import Tensor
 from fangyan.dialects import MANDARIN
 from fangyan.errors import ModelError
 from fangyan.models.family import Checkpoint, Family, Opening
-from fangyan.models.weights import Weights, decoder_attention, feed_forward, read_pickle, within
+from fangyan.models.pickles import read_pickle, setting
+from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
@@ -136,7 +137,7 @@ _NAMES = {
     **within("decoder.blocks.{}", "decoder.layer_stack.{}", _DECODER_BLOCK),
     "ctc": "ctc.ctc_lo",
 }
-_UNUSED = ("encoder.positional_encoding.pe", "decoder.positional_encoding.pe", "decoder.tgt_word_emb.weight")
+_UNUSED = ("",)  # The makers pass over every tensor that their network has no place for.
 _LID_DECODER = "lid_decoder."
 _CMVN_HEADER = struct.Struct("<5sxixi")
 
@@ -145,12 +146,12 @@ def open_firered(folder: Path) -> Checkpoint:
     path, cmvn_path = folder / "model.pth.tar", folder / "cmvn.ark"
     package = read_pickle(path)
     stored = package["model_state_dict"]
-    is_lid = any(key.startswith(_LID_DECODER) for key in stored)
+    is_lid = _is_lid(stored)
     config = _config(_weights(path, stored), ctc=not is_lid)
     # The dictionary's English pieces are in capitals, and the makers lower them.
     names = [name.lower() for name in read_units(folder / "dict.txt", config.decoder.vocabulary)]
     # The makers know these tokens by number alone, so a dictionary is free to call them anything.
-    named = {getattr(package["args"], f"{role}_id"): f"<{role}>" for role in ("pad", "sos", "eos")}
+    named = {setting(package["args"], f"{role}_id"): f"<{role}>" for role in ("pad", "sos", "eos")}
     names = [named.get(token, name) for token, name in enumerate(names)]
 
     def read() -> dict[str, Tensor]:
@@ -178,8 +179,16 @@ def read_cmvn(path: Path) -> tuple[Tensor, Tensor]:
     return mean, (squares[:-1] / sums[-1] - mean**2).clamp_min(1e-20).rsqrt()
 
 
+def _is_lid(stored: Mapping[str, Tensor]) -> bool:
+    return any(key.startswith(_LID_DECODER) for key in stored)
+
+
 def _weights(path: Path, stored: Mapping[str, Tensor]) -> Weights:
-    return Weights(path, {key.replace(_LID_DECODER, "decoder."): tensor for key, tensor in stored.items()})
+    if _is_lid(stored):
+        # It was grown from the recogniser, whose decoder may still be in the file.
+        own = {key: tensor for key, tensor in stored.items() if not key.startswith("decoder.")}
+        stored = {key.replace(_LID_DECODER, "decoder."): tensor for key, tensor in own.items()}
+    return Weights(path, stored)
 
 
 def _fold_norms(weights: Weights, attention: str) -> None:

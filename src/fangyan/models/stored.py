@@ -41,6 +41,7 @@ def save_stored(folder: Path, family: Family, state: Mapping[str, Tensor], recor
         "family": family.name,
         "network": asdict(family.config),
         "regions": family.regions if isinstance(family, Dolphin) else {},
+        "dither": family.dither if isinstance(family, Dolphin) else 0.0,
         "settings": asdict(family.settings) if isinstance(family, Whisper) else {},
         "record": record,
     }
@@ -78,7 +79,7 @@ def _family(folder: Path, config: NetworkConfig, description: Mapping[str, Any])
     if len(vocabulary) != size:
         raise ModelError(f"{folder / _NAMES} lists {len(vocabulary)} tokens, but the model has {size}.")
     if description["family"] == Dolphin.name:
-        return Dolphin(config, vocabulary, description["regions"])
+        return Dolphin(config, vocabulary, description["regions"], float(description.get("dither", 0)))
     if description["family"] == FireRed.name:
         return FireRed(config, vocabulary)
     raise ModelError(f"The model in {folder} is of an unknown family, {description['family']}.")

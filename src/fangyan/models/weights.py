@@ -1,12 +1,8 @@
-"""Reading the makers' weight files, safely and strictly, into our modules' names."""
+"""Reading the makers' weight files, strictly, into our modules' names."""
 
-import argparse
-import pickle
 import re
-import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,17 +15,6 @@ from fangyan.nn.network import Network
 NameTable = Mapping[str, str | tuple[str, ...]]
 
 
-def read_pickle(path: Path) -> Any:
-    """Open a torch file without running code from it. Tensors are mapped, not read."""
-    try:
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except (pickle.UnpicklingError, RuntimeError, EOFError, IndexError) as error:
-        if found := re.search(r"GLOBAL (\S+)", str(error)):
-            raise ModelError(f"{path} is refused: opening it would run {found[1]}.") from error
-        raise ModelError(f"{path} is damaged or is not a weights file. Download it again.") from error
-
-
 class Weights:
     """A checkpoint's tensors by the makers' names. Every complaint names the file and the key."""
 
@@ -38,7 +23,7 @@ class Weights:
         self.tensors = dict(tensors)
 
     def __getitem__(self, key: str) -> Tensor:
-        if key not in self.tensors:
+        if not isinstance(self.tensors.get(key), Tensor):
             raise ModelError(f"{self.path} lacks the tensor {key}.")
         return self.tensors[key]
 
