@@ -129,11 +129,11 @@ def test_a_new_format_is_added_without_touching_the_others(cli):
 
 
 def test_rows_saved_by_an_editor_or_for_other_recordings_stay(cli, fake):
-    Path("out.txt").write_bytes("\ufeffa\t改了\r\n\r\nold\t旧的\r\nb\t要得".encode())
+    Path("out.txt").write_bytes('\ufeff"a"\t改了\r\n\r\nold\t旧的\rb\t要得'.encode())
     assert (cli("transcribe", "in", "-o", "out.txt", "--skip-existing").status, fake.heard) == (0, ["c"])
     write("d.wav", "单独")
     assert cli("transcribe", "d.wav", "-o", "out.txt", "--skip-existing").status == 0
-    assert read("out.txt") == "a\t改了\n\nold\t旧的\nb\t要得\nc\t巴适\nd\t单独\n"
+    assert read("out.txt") == '"a"\t改了\n\nold\t旧的\nb\t要得\nc\t巴适\nd\t单独\n'
 
 
 def test_a_correction_made_during_the_run_stays(cli, fake):

@@ -32,7 +32,7 @@ class EarlierRows:
             yield from (row for row in rows if row.key is not None or not self.is_partial(row))
 
     def is_partial(self, row: Row) -> bool:
-        if row.line.endswith(b"\n"):
+        if row.is_ended:
             return row.line.rstrip(b"\r\n") in self._partial
         return any(line.startswith(row.line) for line in self._partial)
 

@@ -127,7 +127,7 @@ class MergedFile(_HeldFile):
             return
         with staged(self._path) as temporary, temporary.open("wb") as file:
             for line in self._replacing() if self._done is None else self._extending():
-                file.write(line if line.endswith(b"\n") else line + b"\n")
+                file.write(line)
         with self._journal.emptying(self._path, self._job):
             pass
         self._journal.announce(self._path, b"".join(self._partial))
@@ -181,4 +181,4 @@ class MergedFile(_HeldFile):
     def _carry(self, old: Row) -> bytes:
         if self._earlier.is_partial(old):
             self._partial.append(old.line.rstrip(b"\r\n") + b"\n")
-        return old.line
+        return old.line if old.is_ended else old.line + b"\n"

@@ -1,6 +1,5 @@
 """Reading back a file that has a line for each clip."""
 
-import codecs
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,27 +20,36 @@ class Row(NamedTuple):
     audio: str | None = None
     span: tuple[float | None, float | None, int | None] = (None, None, None)  # Start, end and channel.
 
+    @property
+    def is_ended(self) -> bool:
+        return self.line.endswith((b"\n", b"\r"))
+
 
 def read_rows(path: Path, layout: Layout) -> Iterator[Row]:
     """Every line, whether or not it is a row."""
-    with path.open("rb") as file:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         for line in file:
-            yield parse_row(line.removeprefix(codecs.BOM_UTF8), layout)
+            yield parse_row(line.encode(errors="surrogateescape"), layout)
 
 
 def parse_row(line: bytes, layout: Layout) -> Row:
     try:
         if layout != "keyed":
             return _json_row(line, json.loads(line.decode()), layout)
-        key, answer = line.decode().split("\t", 1)
-        return Row(line, key, bool(answer.strip()), bool(answer.strip()))
+        key, answer = map(_bare, line.decode().split("\t", 1))
+        return Row(line, key, bool(answer), bool(answer))
     except (ValueError, KeyError, TypeError, RecursionError):
         return Row(line)
 
 
 def written_key(key: str, layout: Layout) -> str:
     """A clip's key as its row gives it back."""
-    return one_line(key).encode(errors=ENCODING_ERRORS).decode() if layout == "keyed" else key
+    return _bare(one_line(key).encode(errors=ENCODING_ERRORS).decode()) if layout == "keyed" else key
+
+
+def _bare(cell: str) -> str:
+    """Without the quotes that a spreadsheet may have put around it."""
+    return cell.strip().strip('"')
 
 
 def _json_row(line: bytes, row: dict[str, Any], layout: Layout) -> Row:
