@@ -115,6 +115,13 @@ def test_skipping_does_again_what_was_left_partial(command, earlier, cli, fake, 
     assert lines() == fresh(cli, command)
 
 
+def test_subtitles_beside_their_recordings_are_skipped(cli, fake):
+    command = ("transcribe", "in", "--format", "srt", "-o", "in", "--skip-existing")
+    cli(*command)
+    write("in/d.wav", "新的")
+    assert (cli(*command).status, fake.heard) == (0, ["a", "b", "c", "d"])
+
+
 def test_with_nothing_new_no_model_is_loaded(cli, fake):
     command = ("transcribe", "in", "-o", "out/rows.jsonl", "--skip-existing")
     cli(*command)

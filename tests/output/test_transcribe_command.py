@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from praatio.textgrid import IntervalTier, Textgrid
 
 import fangyan
 from fangyan.dialects import CHALLENGE_LABELS
@@ -54,6 +55,16 @@ def test_options_reach_the_recogniser(cli, fake):
 def test_the_track_and_rate_reach_the_reader(command, typed, track, cli, fake):
     assert cli(command, "a.wav", "--track", typed, "--rate", "8000").status == 0
     assert (fake.options.track, fake.options.rate) == (track, 8000)
+
+
+@pytest.mark.parametrize("command", ["transcribe", "identify"])
+def test_a_named_tier_gives_the_clips(command, cli, fake):
+    grid = Textgrid()
+    grid.addTier(IntervalTier("one", [(0, 1, "你好"), (1, 2, "再见")], 0, 2))
+    grid.addTier(IntervalTier("two", [(0, 2, "你好再见")], 0, 2))
+    grid.save("a.TextGrid", "long_textgrid", True)
+    assert (cli(command, "a.TextGrid", "--tier", "two").status, len(fake.heard)) == (0, 1)
+    assert (cli(command, "a.TextGrid", "--tier", "one").status, len(fake.heard)) == (0, 3)
 
 
 @pytest.mark.filterwarnings("default")

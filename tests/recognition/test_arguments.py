@@ -29,6 +29,11 @@ def test_bytes_and_open_files_give_what_the_path_does(recognizer, example):
         recognizer.transcribe(b"not audio" * 100)
 
 
+def test_the_bytes_of_raw_samples_are_read_at_their_rate(recognizer, speech):
+    data = (speech * 32767).astype("<i2").tobytes()
+    assert recognizer.identify(data, 8000).duration == pytest.approx(len(speech) / 8000, abs=0.01)
+
+
 def test_many_inputs_may_mix_their_forms(recognizer, example, speech):
     inputs = [speech, example, b"not audio" * 100, example.read_bytes()]
     results = list(recognizer.identifier.identify_many(inputs, 16_000))

@@ -20,6 +20,7 @@ from fangyan.cli.options import (
     RateOption,
     SkipExistingOption,
     ThreadsOption,
+    TierOption,
     TrackOption,
     WorkersOption,
     existing_choice,
@@ -60,6 +61,7 @@ def identify(
     track: TrackOption = None,
     rate: RateOption = None,
     encoding: EncodingOption = "utf-8",
+    tier: TierOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     threads: ThreadsOption = None,
@@ -79,7 +81,7 @@ def identify(
     models = model or ([] if identifier else [DEFAULT_MODEL])
     if not identifier:
         _check_own_labels(models, views)
-    clips = collect_clips(inputs, encoding=encoding)
+    clips = collect_clips(inputs, encoding=encoding, tier=tier)
     read = [*inputs, *identifier_files(identifier or [])]
     destinations = [Destination(target, clips, read, dialects_only=True) for target in targets]
     options = Options(

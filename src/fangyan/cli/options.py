@@ -34,7 +34,10 @@ TierOption = Annotated[
 ChannelsOption = Annotated[Channels, choice("Mix the channels, or take each apart.")]
 TrackOption = Annotated[
     str | None,
-    Option(metavar="N|all", help="Of a file with several audio tracks; by default, one is chosen."),
+    Option(
+        metavar="N|all",
+        help="Of a file with several audio tracks, counted from 0; by default, the Chinese or sounding one.",
+    ),
 ]
 RateOption = Annotated[
     int | None, Option(min=1, metavar="HZ", help="The sample rate of files that hold raw samples.")

@@ -30,6 +30,7 @@ from fangyan.cli.options import (
     ScriptOption,
     SkipExistingOption,
     ThreadsOption,
+    TierOption,
     TrackOption,
     WorkersOption,
     choice,
@@ -72,6 +73,7 @@ def transcribe(
     track: TrackOption = None,
     rate: RateOption = None,
     encoding: EncodingOption = "utf-8",
+    tier: TierOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     threads: ThreadsOption = None,
@@ -112,7 +114,7 @@ def transcribe(
     check_names(model, dialect)
     if dialect and identifier:
         raise forced_and_identified()
-    clips = collect_clips(inputs, encoding=encoding)
+    clips = collect_clips(inputs, encoding=encoding, tier=tier)
     read = [*inputs, *identifier_files(identifier or []), *filter(None, [hotwords])]
     destinations = [Destination(target, clips, read) for target in targets]
     paths = tuple(each.path for each in destinations if each.path)

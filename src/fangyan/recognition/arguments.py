@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from fangyan.audio.decode import array_blocks, read_blocks
+from fangyan.audio.decode import array_blocks
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.inputs import collect_clips
 from fangyan.errors import UsageError
@@ -81,4 +81,4 @@ def _file_blocks(clip: Clip, file: Any, options: Options) -> Iterator[np.ndarray
         file = io.BytesIO(file)
     elif not (hasattr(file, "seekable") and file.seekable()):  # Such as a pipe, or the body of a response.
         file = io.BytesIO(file.read())
-    yield from read_blocks(file, split=options.channels == "split")
+    yield from clip_blocks(clip, options, file)
