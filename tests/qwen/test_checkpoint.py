@@ -77,7 +77,7 @@ def test_a_cut_or_missing_file_is_explained(folder, name):
 
 
 def test_settings_that_name_code_are_not_read(folder):
-    settings = json.loads((folder / "config.json").read_text())
+    settings = json.loads((folder / "config.json").read_bytes())
     code = {"auto_map": {"AutoModel": "custom.Model"}, "attn_implementation": "no-such-kernel"}
     for part in (settings, *(settings["thinker_config"][name] for name in ("audio_config", "text_config"))):
         part |= code

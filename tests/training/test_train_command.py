@@ -91,7 +91,9 @@ def test_a_recipe_reads_the_sets_that_its_commands_write(path):
 )
 def test_a_mistake_is_named_before_any_work(cli, tmp_path, text, message):
     recipe = tmp_path / "recipe.yaml"
-    recipe.write_text(f"model: whisper-tiny\noutput: out\ndata: {{train: absent.jsonl}}\nsteps: 1\n{text}")
+    recipe.write_text(
+        f"model: whisper-tiny\noutput: out\ndata: {{train: absent.jsonl}}\nsteps: 1\n{text}", "utf-8"
+    )
     result = cli("train", recipe)
     assert result.status == 2 and message in result.err
     assert not (tmp_path / "out").exists()
