@@ -83,9 +83,9 @@ def container(monkeypatch, tmp_path):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no control groups")
 @pytest.mark.parametrize(("quota", "cores"), [("200000 100000", 2), ("50000 100000", 1), ("max 100000", 64)])
-def test_threads_keep_within_a_containers_quota(container, quota, cores):
+def test_threads_keep_within_a_containers_quota(container, tiny, quota, cores):
     container(quota)
-    set_threads(None)
+    fangyan.load(tiny("dolphin"), device="cpu", precision="float32")
     assert torch.get_num_threads() == usable_cores() == cores
 
 
