@@ -13,6 +13,7 @@ import torch
 
 import fangyan
 from benchmarks.clips import choose_clips
+from fangyan.models.family import Request
 from fangyan.search.beam import attention_beam
 from fangyan.search.ctc import ctc_greedy
 from fangyan.search.draft import drafted_greedy
@@ -31,7 +32,7 @@ def main():
     rules, totals = replace(family.rules, width=1), Counter()
     for _, samples in choose_clips(arguments.manifest, None, arguments.clips):
         [states], cache = engine.encode([family.features(samples, False)])
-        prefixes, limits = [family.open(decoder, cache, None, False)[0].prefix], [len(states)]
+        prefixes, limits = [family.open(decoder, cache, [Request(samples)])[0].prefix], [len(states)]
         posteriors = engine.ctc_log_probs(states)  # Character times need them in either case.
         start = time.perf_counter()
         [plain] = attention_beam(decoder, cache, prefixes, limits, rules)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from fangyan.errors import UsageError, suggest
 
-MANDARIN = "mandarin"
+MANDARIN, CANTONESE_LABEL = "mandarin", "cantonese"
 
 # The ChinaVoices labels, in the organisers' order. The first name is the one shown.
 _CHALLENGE_NAMES = {
@@ -59,6 +59,11 @@ def canonical_label(name: str) -> str:
     if folded == "shanxi":
         raise UsageError("'shanxi' is ambiguous: write shan1xi for 山西 or shan3xi for 陕西.")
     return _LABEL_OF_NAME.get(folded, folded)
+
+
+def forcible_labels(own: Collection[str], follows_text: bool) -> Collection[str]:
+    """A model with no labels of its own can still be steered to write Cantonese, if it follows a prompt."""
+    return own or ((CANTONESE_LABEL,) if follows_text else ())
 
 
 def require_label(name: str, available: Collection[str], model: str) -> str:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -259,6 +260,7 @@ def test_a_path_may_be_a_string(example):
     assert probe_duration(str(example)) == pytest.approx(SECONDS)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="pipes have no paths on Windows")
 def test_a_pipe_is_read_unless_its_index_comes_last(tmp_path):
     def piped(name):
         with subprocess.Popen(["cat", write_media(tmp_path / name, LONG)], stdout=subprocess.PIPE) as cat:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from fangyan.corpus.clip import Clip
@@ -14,7 +16,8 @@ def test_mixed_inputs_keep_their_order_and_missing_audio(write, tmp_path):
 def test_folder_gives_unique_keys_and_no_labels(write, tmp_path):
     for name in ("shanxi/1.wav", "b/1.wav", "b/1.mp4", "b/2.WAV", "b/notes.txt", ".git/3.wav", "b/.4.wav"):
         write(name)
-    (tmp_path / "b/loop").symlink_to(tmp_path)
+    if os.name == "posix":  # Windows lets few users make links.
+        (tmp_path / "b/loop").symlink_to(tmp_path)
     clips = collect_clips([tmp_path])
     assert [clip.key for clip in clips] == ["b/1.mp4", "b/1.wav", "2", "shanxi/1"]
     assert {clip.dialect for clip in clips} == {None}

@@ -9,6 +9,7 @@ import torch
 
 import fangyan
 from fangyan.models.dolphin import PROMPT_BRACKETS
+from fangyan.models.family import Request
 from fangyan.nn.context import NO_PHRASE
 from fangyan.search.ctc import ctc_prefix_beam
 from fangyan.text.normalise import normalise
@@ -59,7 +60,7 @@ def rival(recognizer, speech, search=None):
     [states], cache = engine.encode([family.features(speech, False)])
     if (search or family.default_search) == "attention":
         first = plain.hypothesis.tokens[0]
-        [opening] = family.open(decoder, cache, None, False)
+        [opening] = family.open(decoder, cache, [Request(speech)])
         cache.length = 0
         logits = decoder.output(decoder(torch.tensor([[*opening.prefix, first]]), cache))[0, -1]
         others = [(first, token) for token in logits.topk(5).indices.tolist()]

@@ -30,7 +30,7 @@ class NearestMean:
 
 def test_the_folder_is_versioned_and_holds_no_pickle(trained):
     assert sorted(path.name for path in trained.iterdir()) == ["identifier.json", "identifier.safetensors"]
-    description = json.loads((trained / "identifier.json").read_text())
+    description = json.loads((trained / "identifier.json").read_text("utf-8"))
     assert (description["format"], description["labels"]) == (1, ["early", "late"])
 
 
@@ -104,7 +104,7 @@ def test_an_identifier_moves_alone_or_with_its_model(cli, corpus, tiny, example,
 
     model = shutil.copytree(tiny("dolphin"), tmp_path / "ours" / "runs" / "model")
     fangyan.train_identifier(corpus, model, tmp_path / "ours" / "mine", Settings(layers=[[1]], views=0))
-    assert tmp_path.name not in (tmp_path / "ours" / "mine" / "identifier.json").read_text()
+    assert tmp_path.name not in (tmp_path / "ours" / "mine" / "identifier.json").read_text("utf-8")
     shutil.copytree(tmp_path / "ours" / "mine", tmp_path / "alone")
     expected = identify("ours/mine").out
     assert expected and identify("alone").out == expected
@@ -141,6 +141,6 @@ def test_only_a_short_way_to_the_model_is_written(tmp_path, monkeypatch, model, 
 )
 def test_a_newer_or_damaged_folder_is_refused(trained, tmp_path, change, message):
     path = shutil.copytree(trained, tmp_path / "copy") / "identifier.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | change))
     with pytest.raises(fangyan.ModelError, match=message):
         fangyan.load_identifier(path.parent)

@@ -76,7 +76,7 @@ def test_the_challenge_format_writes_labels_only(cli, tiny, example, tmp_path):
         == 0
     )
     assert [path.name for path in tmp_path.iterdir()] == ["lid.jsonl"]
-    assert json.loads((tmp_path / "lid.jsonl").read_text()).keys() == {"key", "dialect"}
+    assert json.loads((tmp_path / "lid.jsonl").read_text("utf-8")).keys() == {"key", "dialect"}
 
 
 def test_models_refuse_what_they_cannot_do(cli, tiny, example):

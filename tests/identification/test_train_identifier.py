@@ -26,7 +26,7 @@ def train(cli, corpus, tiny, tmp_path):
     """Train on the corpus's rows, as `edit` changes them."""
 
     def run(*options, edit=lambda rows: rows):
-        rows = edit([json.loads(line) for line in corpus.read_text().splitlines()])
+        rows = edit([json.loads(line) for line in corpus.read_text("utf-8").splitlines()])
         (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         common = ("--model", tiny("dolphin"), "-o", tmp_path / "out", "--views", 0)
         return cli("train-identifier", tmp_path / "rows.jsonl", *common, *options)
@@ -149,7 +149,7 @@ def test_a_recipe_may_list_layers_and_name_folders(cli, monkeypatch, tmp_path, t
     monkeypatch.setattr(training, "train_identifier", stop)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "near").mkdir()
-    (tmp_path / "recipe.yaml").write_text(text)
+    (tmp_path / "recipe.yaml").write_text(text, "utf-8")
     done = cli("train-identifier", "set", "--recipe", tmp_path / "recipe.yaml", "-o", "out")
     assert f"{[each.format(tmp_path) for each in models]} {layers} None" in done.err
 
@@ -177,6 +177,7 @@ def test_the_commands_of_each_recipe_run_on_tiny_models(cli, tiny, folders, monk
     assert json.loads(Path("submission", "lid.jsonl").read_bytes())["dialect"] in ("sichuan", "wuyu")
 
 
+@pytest.mark.network
 def test_real_speech_of_an_unheard_origin(shared, tmp_path):
     rows = [
         json.loads(line) for line in (shared / "speech" / "manifest.jsonl").read_text("utf-8").splitlines()

@@ -3,6 +3,7 @@
 import torch
 
 from fangyan import Options
+from fangyan.models.family import Request
 
 
 def our_tokens(engine, clips, **options):
@@ -15,7 +16,7 @@ def differences(engine, oracle, samples):
     """The largest absolute difference in each of the network's outputs, from the same samples."""
     family, network = engine.family, engine.network
     [states], cache = engine.encode([family.features(samples, full_window=True)])
-    [opening] = family.open(network.decoder, cache, None, always_chinese=False)
+    [opening] = family.open(network.decoder, cache, [Request(samples, language="zh")])
     tokens = [*opening.prefix, *our_tokens(engine, [samples], full_window=True)[0]]
     cache.length = 0
     logits = network.decoder.output(network.decoder(torch.tensor([tokens]), cache))[0]

@@ -13,6 +13,7 @@ from fangyan.qwen import engine as engine_module
 from fangyan.recognition.decoded import Named
 from fangyan.recognition.options import Options
 from fangyan.search.loops import is_looping
+from tests.media import write_media
 
 OK = ("o", "k", "<|im_end|>")
 
@@ -23,9 +24,15 @@ def clips(speech, monkeypatch):
     return [speech[:1600], speech[:40000], speech[5000:21000], speech[9000:30011]]
 
 
-def test_the_baseline_is_known_by_what_it_writes(scripted, recognizer, example):
+@pytest.fixture(scope="module")
+def word(speech, tmp_path_factory):
+    """So short that "ok" can be all that was said."""
+    return write_media(tmp_path_factory.mktemp("word") / "word.wav", speech[:14_000])
+
+
+def test_the_baseline_is_known_by_what_it_writes(scripted, recognizer, word):
     model = recognizer(scripted("shan3xi", OK))
-    transcript = model.transcribe(example)
+    transcript = model.transcribe(word)
     assert model.dialects == CHALLENGE_LABELS
     assert (transcript.dialect, transcript.text) == ("shan3xi", "ok")
     assert transcript.dialect_probabilities["shan3xi"] > 0.99
@@ -34,22 +41,20 @@ def test_the_baseline_is_known_by_what_it_writes(scripted, recognizer, example):
 
 
 @pytest.mark.parametrize(("language", "in_challenge"), [("chinese", None), ("cantonese", "cantonese")])
-def test_a_stock_model_gets_no_label_that_it_never_learnt(
-    scripted, recognizer, example, language, in_challenge
-):
+def test_a_stock_model_gets_no_label_that_it_never_learnt(scripted, recognizer, word, language, in_challenge):
     model = recognizer(scripted(language, OK))
     assert model.dialects == ("chinese", "cantonese")
-    assert model.transcribe(example).dialect == language
-    transcript = model.transcribe(example, challenge=True)
+    assert model.transcribe(word).dialect == language
+    transcript = model.transcribe(word, challenge=True)
     assert (transcript.dialect, transcript.text) == (in_challenge, "ok")
     with pytest.raises(UsageError, match="no label for sichuan"):
-        model.transcribe(example, dialect="sichuan")
+        model.transcribe(word, dialect="sichuan")
 
 
-def test_the_models_verdict_of_silence_holds_unless_a_dialect_is_forced(scripted, recognizer, example):
+def test_the_models_verdict_of_silence_holds_unless_a_dialect_is_forced(scripted, recognizer, word):
     model = recognizer(scripted("silence", OK))
-    assert model.transcribe(example).segments == ()
-    assert model.transcribe(example, dialect="粤语").text == "ok"
+    assert model.transcribe(word).segments == ()
+    assert model.transcribe(word, dialect="粤语").text == "ok"
 
 
 def test_a_forced_label_is_fed_to_the_model(scripted, recognizer, clips):
@@ -121,7 +126,7 @@ def test_searches_that_it_lacks_are_refused(scripted, recognizer, example):
         model.transcribe(example, search="rescore")
 
 
-def test_the_command_transcribes_in_its_default_precision(scripted, cli, example):
-    result = cli("transcribe", example, "--model", scripted("shan3xi", OK), "--format", "jsonl")
+def test_the_command_transcribes_in_its_default_precision(scripted, cli, word):
+    result = cli("transcribe", word, "--model", scripted("shan3xi", OK), "--format", "jsonl")
     row = json.loads(result.out)
     assert (result.status, row["dialect"], row["text"]) == (0, "shan3xi", "ok")

@@ -49,3 +49,16 @@ def test_a_wrong_argument_is_a_usage_error_at_once(recognizer, example, speech):
             recognizer.transcribe_many(inputs)
     with example.open() as text, pytest.raises(fangyan.UsageError, match="binary"):
         recognizer.transcribe(text)
+
+
+def test_arrays_are_transcribed_in_a_batch(recognizer, speech):
+    [batched] = recognizer.transcribe_many([speech], 16_000, **QUICK)
+    assert batched.segments == recognizer.transcribe(speech, 16_000, **QUICK).segments != ()
+
+
+def test_an_unknown_option_is_a_usage_error(recognizer, example):
+    for call in (recognizer.transcribe, recognizer.transcribe_many, recognizer.identify):
+        with pytest.raises(fangyan.UsageError, match="Did you mean hotwords"):
+            call(example, hot_words=["解放碑"])
+    with pytest.raises(fangyan.UsageError, match="no_such_option"):
+        recognizer.stream(no_such_option=1)

@@ -55,6 +55,8 @@ def test_a_label_that_the_model_lacks_is_refused(tiny, example):
     with pytest.raises(fangyan.UsageError, match="no label for kejia"):
         fangyan.load(tiny("dolphin")).transcribe(example, dialect="kejia")
     with pytest.raises(fangyan.UsageError, match="no dialect labels"):
+        fangyan.load(tiny("firered")).transcribe(example, dialect="sichuan")
+    with pytest.raises(fangyan.UsageError, match=r"no label for sichuan\. It has cantonese"):
         fangyan.load(tiny("whisper")).transcribe(example, dialect="sichuan")
 
 

@@ -116,6 +116,8 @@ def test_a_search_that_the_model_lacks_is_refused(tiny, example):
 
 def test_cuda_defaults_to_half_precision_and_padded_batches(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 5))
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (16 << 30, 16 << 30))
     placement = choose_placement("auto", "auto")

@@ -8,7 +8,7 @@ import pytest
 
 import fangyan
 from fangyan.corpus.clip import Clip
-from fangyan.recognition import pipeline
+from fangyan.recognition import reading
 from fangyan.text.normalise import normalise
 from tests.media import silence, write_media
 
@@ -104,7 +104,7 @@ def test_a7_results_come_while_little_is_held(tiny, speech, monkeypatch):
             read.append(len(speech) / 16_000 + 2)
             yield np.r_[speech, silence(2)][None]
 
-    monkeypatch.setattr(pipeline, "read_blocks", endless)
+    monkeypatch.setattr(reading, "read_blocks", endless)
     events = fangyan.load(tiny("dolphin"), device="cpu").run([Clip("day", "day.wav")], fangyan.Options())
     assert max(sum(read) - segment.end for _, segment in itertools.islice(events, 120)) < 450
     assert sum(read) > 900
@@ -141,7 +141,8 @@ def test_t2_ctc_times_keep_a_pause(tiny, speech):
 
     def spikes(_, inputs, logits):
         logits.zero_()[:, 0] = 20
-        logits[[0, 5, 60], [200, 201, 202]] = 40
+        if len(logits) > 140:  # The whole clip. Its parts, decoded again, get no text.
+            logits[[0, 5, 60], [200, 201, 202]] = 40
 
     recognizer.engine.network.ctc.register_forward_hook(spikes)
     words = words_of(recognizer.transcribe(speech, 16_000, search="ctc-beam", detect_speech=False))

@@ -26,7 +26,7 @@ def counts_by_key(path):
 
 
 def test_json_equals_the_organisers_results(shared, cli):
-    expected = json.loads((shared / "scoring/expected.json").read_text())
+    expected = json.loads((shared / "scoring/expected.json").read_text("utf-8"))
     result = json.loads(cli("score", shared / "scoring/predictions.jsonl", "--official", "--json").out)
     assert {name: result[name] for name in expected} == expected
     beside = json.loads(cli("score", shared / "scoring/predictions.jsonl", "--json").out)["official"]

@@ -92,7 +92,7 @@ def test_the_client_may_list_as_many_hotwords_as_the_limit_says(transcribe):
     ("fields", "error", "message"),
     [
         ({"model": "whisper-1"}, openai.NotFoundError, "Ask for 'tiny'"),
-        ({"language": "en"}, openai.BadRequestError, "Only Chinese"),
+        ({"language": "de"}, openai.BadRequestError, "cannot write the language"),
         ({"response_format": "diarized_json"}, openai.BadRequestError, "verbose_json"),
         ({"timestamp_granularities": ["word"]}, openai.BadRequestError, "need response_format"),
         ({"stream": True}, openai.BadRequestError, "WebSocket"),

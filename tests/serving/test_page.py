@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from fangyan.recognition.engine import Engine
 from tests.media import write_media
 from tests.serving.running import serving
 
@@ -76,11 +77,11 @@ def test_a_file_is_transcribed_played_and_subtitled(page, server, model, two_par
 
 
 def test_dropped_files_and_their_text_stay_text(page, server, model, brief, monkeypatch):
-    markup, process = "<i>x</i>", model._process
+    markup, decode = "<i>x</i>", Engine.decode
     monkeypatch.setattr(
-        model,
-        "_process",
-        lambda *given: [replace(each, pieces=[markup.encode()], times=None) for each in process(*given)],
+        Engine,
+        "decode",
+        lambda *given: [replace(each, pieces=[markup.encode()], times=None) for each in decode(*given)],
     )
     page.goto(server.url)
     expect(page.get_by_role("button", name="Speak")).to_be_enabled()

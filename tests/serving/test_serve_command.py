@@ -9,6 +9,8 @@ import pytest
 from fangyan.cli import serve
 from tests.serving.running import TRANSCRIBE, Caller, wait_until
 
+needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows sends no signals between processes")
+
 
 @pytest.fixture(autouse=True)
 def no_key(monkeypatch):
@@ -35,6 +37,7 @@ def test_a_missing_extra_is_named(cli, monkeypatch):
     assert "needs uvicorn. In fangyan's folder: pip install '.[serve]'" in cli("serve").err
 
 
+@needs_signals
 def test_it_serves_on_loopback_and_finishes_its_requests_when_stopped(tiny, model, brief):
     folder = tiny("dolphin", causal=True)
     command = [sys.executable, "-m", "fangyan", "serve", "--model", folder, "--port", "0"]
@@ -64,6 +67,7 @@ def test_it_serves_on_loopback_and_finishes_its_requests_when_stopped(tiny, mode
         process.kill()
 
 
+@needs_signals
 def test_a_second_signal_of_either_kind_stops_it_at_once(tiny, brief):
     command = [
         sys.executable,

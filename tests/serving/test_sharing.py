@@ -23,10 +23,10 @@ def gate(model, monkeypatch):
     gate = SimpleNamespace(open=threading.Event(), lots=[], jobs=[])
     settle, submit = model.settle, Worker.submit
 
-    def held(steps, options):
+    def held(steps, *others):
         gate.lots.append([draft for draft, _ in steps])
         assert gate.open.wait(30)
-        return settle(steps, options)
+        return settle(steps, *others)
 
     monkeypatch.setattr(model, "settle", held)
     monkeypatch.setattr(Worker, "submit", lambda self, job: (submit(self, job), gate.jobs.append(job)))

@@ -1,6 +1,6 @@
 import json
 import threading
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -60,11 +60,12 @@ def test_other_models_decode_each_utterance_when_it_ends(tiny, talk, family):
 
 def test_h1_hotwords_apply_to_every_utterance_as_on_a_short_clip(live, speech):
     clip = np.concatenate([silence(1.024), speech[:32_768], silence(1.024)])
-    plain, rival = (live.transcribe(clip, 16_000, search=each).text for each in ("rescore", "ctc-greedy"))
+    plain = live.transcribe(clip, 16_000).text
+    [span] = SpeechSegmenter(30).push(np.concatenate([clip, silence(1)]))
+    rival = live.engine.decode([span.samples], fangyan.Options(search="ctc-greedy"))[0].text
     phrase = next(
         a + b
-        for a in rival
-        for b in rival
+        for a, b in pairwise(rival)
         if (a + b).isalpha() and not (a + b).isascii() and a + b not in plain
     )
     options = {"hotwords": {phrase: 10}, "chunk_ms": 640}
@@ -78,7 +79,9 @@ def test_h1_hotwords_apply_to_every_utterance_as_on_a_short_clip(live, speech):
 @pytest.mark.parametrize("level", [0, 0.05])
 def test_a3_silence_and_noise_give_nothing(live, level):
     noise = np.random.default_rng(0).normal(0, level, 48_000)
-    assert run(live.stream(dialect="sichuan", hotwords=["天气"]), noise) == []
+    updates = run(live.stream(dialect="sichuan", hotwords=["天气"]), noise)
+    loud = [("", (fangyan.Gap(0, 3, None, "not-speech"),))]
+    assert [(each.text, each.gaps) for each in updates] == (loud if level else [])
 
 
 @pytest.mark.parametrize("count", [0, 320])
@@ -95,7 +98,9 @@ def test_text_from_what_proves_to_be_a_hum_is_withdrawn(live, monkeypatch):
     )
     updates = run(live.stream(chunk_ms=40), np.random.default_rng(0).normal(0, 0.1, 32_000), 512)
     assert updates[0].text and not updates[0].final
-    assert [(start, text) for start, _, text, _ in finals(updates)] == [(0, "")]
+    withdrawal, loud = (each for each in updates if each.final)
+    assert (withdrawal.start, withdrawal.text, withdrawal.gaps) == (0, "", ())
+    assert (loud.text, [gap.cause for gap in loud.gaps]) == ("", ["not-speech"])
 
 
 def test_a_stream_that_overflows_spares_the_others(folder, speech):

@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import signal
 import sys
 import threading
@@ -91,7 +90,7 @@ def test_ctrl_c_ends_a_microphone_and_keeps_the_last_words(command, live, speech
             piece = data[self.position : self.position + 2 * frames]
             self.position += len(piece)
             if piece and self.position == len(data):
-                os.kill(os.getpid(), signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)
             return piece, False
 
     library = SimpleNamespace(RawInputStream=lambda *_, **__: Input(), PortAudioError=OSError)
@@ -110,7 +109,7 @@ def test_a_microphone_needs_its_extra(cli, monkeypatch):
     ("arguments", "status", "message"),
     [
         (["missing.wav"], 1, "no such file"),
-        (["call.wav", "--rate", 8000], 2, "standard input"),
+        (["call.wav", "--sample-format", "mulaw"], 2, "standard input"),
         (["-", "--rate", 8], 2, "hertz"),
         (["-", "--chunk-ms", 100], 2, "multiple of 40"),
     ],

@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 import av
 import numpy as np
 
-from fangyan.audio import SAMPLE_RATE
+from fangyan.audio import RATES, SAMPLE_RATE
 from fangyan.errors import AudioError
 
 BLOCK_SECONDS = 10
-_RATES = range(1000, 768_001)
 MAX_FLOAT_PEAK = 100  # Beyond any overshoot: such floats are unscaled integers.
 
 
 def check_rate(rate: float) -> int:
     whole = isinstance(rate, int | float | np.number) and np.isfinite(rate) and rate == int(rate)
-    if not whole or int(rate) not in _RATES:
+    if not whole or int(rate) not in RATES:
         raise AudioError(
-            f"the sample rate must be a whole number of hertz from {_RATES[0]} to {_RATES[-1]}, not {rate!r}"
+            f"the sample rate must be a whole number of hertz from {RATES[0]} to {RATES[-1]}, not {rate!r}"
         )
     return int(rate)
 

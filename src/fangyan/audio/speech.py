@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.detector import STARTLED_FRAMES, Detector
+from fangyan.audio.loud import LoudSounds
 from fangyan.audio.silero import FRAME
 from fangyan.errors import UsageError
 
@@ -26,6 +27,7 @@ class Span:
 
     start: int  # Samples since the first push.
     samples: np.ndarray
+    probabilities: np.ndarray  # Of speech, in each frame of 32 ms.
 
     @property
     def end(self) -> int:
@@ -48,12 +50,13 @@ class SpeechSegmenter:
         self._half = self._max_frames // 2
         self._late_pause = _to_frames(_BREATH_SECONDS) if live else self._pause
         self._first_cut = max(self._half, self._max_frames - _to_frames(_LIVE_CUT_SECONDS) if live else 0)
-        self._detector = Detector()
+        self._detector, self._loud = Detector(), LoudSounds()
         self._unframed = np.zeros(0, np.float32)
         self._pushed = 0
         # The frames kept: the open span, or the padding that the next one would begin with.
         self._frames: list[np.ndarray] = []
         self._levels: list[float] = []
+        self._probabilities: list[float] = []
         self._first = 0  # The number of the first frame kept.
         self._spoken = 0  # Kept frames up to the last one of speech; 0 while no span is open.
         self._onsets = 0
@@ -88,7 +91,13 @@ class SpeechSegmenter:
         if self._spoken:
             spans += self._close()
         self._drop(len(self._frames))
+        self._loud.close()
         return spans
+
+    def take_passed_over(self) -> list[tuple[int, int]]:
+        """The start and end, in samples, of each loud sound since the last call that is in no span."""
+        found, self._loud.found = self._loud.found, []
+        return [(start, min(end, self._pushed)) for start, end in found]
 
     def _consume(self, samples: np.ndarray) -> list[Span]:
         samples = np.concatenate([self._unframed, samples], dtype=np.float32)
@@ -105,6 +114,7 @@ class SpeechSegmenter:
         spans = self._cut() if len(self._frames) == self._max_frames else []
         self._frames.append(frame)
         self._levels.append(level)
+        self._probabilities.append(probability)
         if probability >= (_SUSTAIN if self._spoken else _ONSET):
             self._spoken = len(self._frames)
             self._onsets += probability >= _ONSET
@@ -130,7 +140,7 @@ class SpeechSegmenter:
 
     def _take(self, count: int) -> list[Span]:
         span = self._span(count)
-        self._drop(count)
+        self._drop(count, is_speech=span is not None)
         self._spoken = max(0, self._spoken - count)
         if not self._spoken:
             self._onsets = 0
@@ -141,16 +151,27 @@ class SpeechSegmenter:
         if self._onsets < _MIN_ONSET_FRAMES or self._is_hum(count):
             return None
         start = self._first * FRAME
-        return Span(start, np.concatenate(self._frames[:count])[: self._pushed - start])
+        samples = np.concatenate(self._frames[:count])[: self._pushed - start]
+        return Span(start, samples, np.array(self._probabilities[:count], np.float32))
 
     def _is_hum(self, count: int) -> bool:
         """The start of a buzz passes for speech briefly, but its level then stays as it is."""
         levels = self._levels[max(0, self._spoken - self._onsets + 1) : count - 1]
         return self._onsets <= STARTLED_FRAMES and len(levels) > 4 and max(levels) < _STEADY * min(levels)
 
-    def _drop(self, count: int) -> None:
-        del self._frames[:count], self._levels[:count]
+    def _drop(self, count: int, is_speech: bool = False) -> None:
+        if is_speech:
+            self._loud.add_speech(self._levels[:count])
+        else:
+            self._loud.add_other(self._first, self._levels[:count])
+        del self._frames[:count], self._levels[:count], self._probabilities[:count]
         self._first += count
+
+
+def speech_probabilities(samples: np.ndarray) -> np.ndarray:
+    """The probability of speech in each frame of one short recording."""
+    frames = np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)
+    return np.array(Detector().score(frames)[0], np.float32)
 
 
 def _to_frames(seconds: float) -> int:

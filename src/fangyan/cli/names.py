@@ -1,6 +1,6 @@
 """Checking the names of a model and a dialect before anything is downloaded."""
 
-from fangyan.dialects import KNOWN_LABELS, canonical_label, require_label
+from fangyan.dialects import KNOWN_LABELS, canonical_label, forcible_labels, require_label
 from fangyan.identification.labels import no_text
 from fangyan.models.catalogue import Entry
 from fangyan.models.download import resolve
@@ -18,6 +18,7 @@ def check_names(model: str, dialect: str | None) -> None:
 
         require_label(dialect, sorted(set(REGIONS.values())), source.name)
     elif isinstance(source, Entry):
-        require_label(dialect, KNOWN_LABELS if "dialect" in source.abilities else (), source.name)
+        own = KNOWN_LABELS if "dialect" in source.abilities else ()
+        require_label(dialect, forcible_labels(own, follows_text=source.family == "whisper"), source.name)
     else:
         canonical_label(dialect)  # A folder's model may have labels of its own.

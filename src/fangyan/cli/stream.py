@@ -60,6 +60,7 @@ def stream(
     rate: Annotated[
         int | None, Option(help="Hertz of the raw samples: 16000, or 8000 for mulaw and alaw.")
     ] = None,
+    track: Annotated[int | None, Option(min=0, help="The audio track of a file, counted from 0.")] = None,
     sample_format: Annotated[SampleFormat | None, choice("Of the raw samples; by default, s16le.")] = None,
     chunk_ms: Annotated[int, Option(help="Audio that a streaming model takes at a time.")] = CHUNK_MS,
     endpoint_ms: Annotated[int, Option(help="The pause that ends an utterance.")] = ENDPOINT_MS,
@@ -88,6 +89,8 @@ def stream(
         language=language,
         prompt=prompt,
         script=script,
+        track=track,
+        rate=rate if input and str(input) != "-" else None,
         words=format == "jsonl",
         hotwords=Hotwords.read(hotwords, encoding) if hotwords else None,
         hotword_methods=hotword_methods(hotword_method),
@@ -98,15 +101,15 @@ def stream(
         if rate is None:
             rate = 8000 if sample_format in ("mulaw", "alaw") else SAMPLE_RATE
         pieces = gathered(standard_input(), stop)
-    elif sample_format or (input and rate):
+    elif sample_format:
         raise UsageError("That describes raw samples, which come on standard input: fangyan stream - < FILE")
     elif input:
         if input.is_file() or not input.exists():  # Opening a pipe would use it up.
-            with open_track(input):
+            with open_track(input, track=track, rate=rate, language=options.language):
                 pass
         rate, pieces = (
             SAMPLE_RATE,
-            takewhile(lambda _: not stop.is_set(), file_pieces(input, realtime, format == "jsonl")),
+            takewhile(lambda _: not stop.is_set(), file_pieces(input, realtime, format == "jsonl", options)),
         )
     else:
         microphone = Microphone(rate)
@@ -149,6 +152,8 @@ def _write(update: "Update", format: str) -> None:
         _show_partial("" if update.final else text)
     if update.final and text:
         print(text, flush=True)
+    for gap in update.gaps:
+        tell(f"No text for the sound from {gap.start:.1f} s to {gap.end:.1f} s ({gap.cause}).")
 
 
 def _show_partial(text: str) -> None:

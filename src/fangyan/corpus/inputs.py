@@ -41,7 +41,7 @@ def collect_clips(
 
 
 def _listed_clips(path: Path, encoding: str, tier: str | None, source_of_key: dict[str, Path]) -> list[Clip]:
-    clips = read_manifest(path, encoding=encoding, tier=tier)
+    clips = read_manifest(path, encoding=encoding, tier=tier, needs_text=False)
     for clip in clips:
         if clip.key in source_of_key:
             raise DataError(f"{path}: the key '{clip.key}' is also in {source_of_key[clip.key]}.")

@@ -87,6 +87,8 @@ def _tries(hypothesis: Hypothesis, hotwords: CompiledHotwords) -> Iterator[_Try]
         if not written.isprintable() or vocabulary.missing([written]):
             continue
         first, last, new = joints[outer[0]], joints[outer[1]], tuple(vocabulary.encode(written))
+        while not pieces[last - 1]:  # Time tokens that follow the phrase stay.
+            last -= 1
         bonus = graph.read((*tokens[:first], *new, *tokens[last:])).earned - earned
         if bonus > 0 and _most_gained(hypothesis, first, last, new) + bonus > 0:
             yield _Try(first, last, new, bonus)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import torch
@@ -43,15 +44,24 @@ class Ensemble:
     def decode(self, engine: SpeechEngine, speech: Sequence[Samples], options: Options) -> list[Decoded]:
         """The engine's results with our dialects. If it is one of our encoders, its pass serves both."""
         own = next((encoder for encoder in self._layers if encoder.engine is engine), None)
-        if own and own.serves(speech, options.full_window):
-            tap = Tap(own, speech, self._layers[own])
-            results, heard = engine.decode(speech, options, tap), {own: tap.heard}
-        else:
-            results, heard = engine.decode(speech, options), {}
-        return [
-            replace(result, dialect_probabilities=probabilities)
-            for result, probabilities in zip(results, self._probabilities(speech, heard), strict=True)
-        ]
+        taps = (
+            {own: Tap(own, speech, self._layers[own])}
+            if own and own.serves(speech, options.full_window)
+            else {}
+        )
+        named: dict[int, dict[str, float]] = {}
+
+        def identify(indices: Sequence[int]) -> list[str]:
+            if new := [index for index in indices if index not in named]:
+                heard = {encoder: [tap.heard[index] for index in new] for encoder, tap in taps.items()}
+                named.update(
+                    zip(new, self._probabilities([speech[index] for index in new], heard), strict=True)
+                )
+            return [max(named[index], key=named[index].__getitem__) for index in indices]
+
+        results = engine.decode(speech, options, next(iter(taps.values()), nullcontext), identify)
+        identify(range(len(speech)))
+        return [replace(result, dialect_probabilities=named[index]) for index, result in enumerate(results)]
 
     @torch.inference_mode()
     def _probabilities(

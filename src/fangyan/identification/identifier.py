@@ -5,8 +5,8 @@ from typing import Any
 
 from fangyan.errors import UsageError
 from fangyan.identification.labels import no_labels
-from fangyan.models.family import Samples
 from fangyan.recognition.arguments import Audio, Recordings
+from fangyan.recognition.cutting import Stretch
 from fangyan.recognition.decoded import Named
 from fangyan.recognition.options import Options
 from fangyan.recognition.pipeline import Pipeline
@@ -26,13 +26,13 @@ class Identifier(Pipeline):
 
     def identify(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Transcript:
         """Name the dialect of a path, bytes, an open file or an array at `sample_rate`. Raises on failure."""
-        return self._one(audio, sample_rate, Options(**options))
+        return self._one(audio, sample_rate, Options.of(options))
 
     def identify_many(
         self, inputs: Recordings, sample_rate: int | None = None, **options: Any
     ) -> Iterator[Transcript]:
         """Identify recordings, folders and manifests, lazily and in order. A failure goes in its `error`."""
-        return self._many(inputs, Options(**options), sample_rate)
+        return self._many(inputs, Options.of(options), sample_rate)
 
     def check(self, options: Options) -> Options:
         if not self.dialects:
@@ -41,5 +41,5 @@ class Identifier(Pipeline):
             raise UsageError("A dialect can be forced on a transcription, but not on an identification.")
         return options
 
-    def _process(self, speech: Sequence[Samples], options: Options) -> Sequence[Named]:
-        return self._model.name_dialects(speech, options)
+    def _process(self, stretches: Sequence[Stretch], options: Options) -> Sequence[Named]:
+        return self._model.name_dialects([each.samples for each in stretches], options)

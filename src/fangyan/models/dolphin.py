@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from fangyan.audio.features import fbank
-from fangyan.dialects import MANDARIN
+from fangyan.dialects import CANTONESE_LABEL, MANDARIN
 from fangyan.errors import ModelError
-from fangyan.models.family import Checkpoint, Family, Opening, Samples
+from fangyan.languages import AUTO, CANTONESE, CHINESE
+from fangyan.models.family import Checkpoint, Family, Opening, Request, Samples
 from fangyan.models.pickles import read_pickle
 from fangyan.models.weights import NameTable, Weights, decoder_attention, feed_forward, within
 from fangyan.nn.cache import DecoderCache
@@ -77,40 +78,42 @@ class Dolphin(Family):
     def features(self, samples: Samples, full_window: bool) -> torch.Tensor:
         return fbank(samples, self.dither)
 
-    def open(
-        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
-    ) -> list[Opening]:
+    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
         if not self.regions:
-            region = self.vocabulary.id(NO_REGION)
-            prefix = (self._start, *self._empty_prompt, self._chinese, region, *self._task)
-            return [Opening(prefix)] * len(cache.memory_lengths)
+            return [self._opening(each, False, [[], []]) for each in requests]
         # One pass gives the language, and the region under either language.
         branches = [[self._start, self._chinese], [self._start, self._english]]
         hidden, _, _ = feed_trees(decoder, cache, [branches] * len(cache.memory_lengths))
         log_probs = log_probabilities(decoder.output(hidden))
         is_english = (log_probs[:, 0, self._english] > log_probs[:, 0, self._chinese]).tolist()
         regions = log_probs[:, 1:, self._region_tokens].double().softmax(-1).tolist()
-        return [
-            self._opening(self._english, in_english, None)
-            if english and not dialect and not always_chinese
-            else self._opening(self._chinese, in_chinese, dialect)
-            for english, (in_chinese, in_english) in zip(is_english, regions, strict=True)
-        ]
+        return list(map(self._opening, requests, is_english, regions))
 
     def prompted(self, prefix: Sequence[int], prompt: Sequence[int]) -> tuple[int, ...]:
         return (*prefix[:2], *prompt, *prefix[2:]) if self.takes_prompt else tuple(prefix)
 
-    def _opening(self, language: int, probabilities: list[float], dialect: str | None) -> Opening:
-        by_region = dict(zip(self.regions, probabilities, strict=True))
+    def _opening(self, request: Request, sounds_english: bool, probabilities: list[list[float]]) -> Opening:
+        """`probabilities` are those of the regions after the Chinese token, and after the English one."""
+        language, dialect = request.language, request.dialect
+        if language == AUTO:
+            language = "en" if sounds_english and not dialect else CHINESE
+        elif language == CANTONESE and CANTONESE_LABEL in self.dialects:
+            dialect = dialect or CANTONESE_LABEL
+        is_english = language == "en"
+        by_region = dict(zip(self.regions, probabilities[is_english], strict=True))
         allowed = [region for region, label in self.regions.items() if dialect in (None, label)]
-        region = max(allowed, key=by_region.__getitem__)
-        prefix = (self._start, *self._empty_prompt, language, self.vocabulary.id(f"<{region}>"), *self._task)
-        if language == self._english:
-            return Opening(prefix, region)
+        region = max(allowed, key=by_region.__getitem__, default=None)
+        tokens = (
+            self._english if is_english else self._chinese,
+            self.vocabulary.id(f"<{region}>" if region else NO_REGION),
+        )
+        prefix = (self._start, *self._empty_prompt, *tokens, *self._task)
+        if is_english or not region:
+            return Opening(prefix, region, language=language)
         pooled = dict.fromkeys(self.dialects, 0.0)
         for name, probability in by_region.items():
             pooled[self.regions[name]] += probability
-        return Opening(prefix, region, pooled)
+        return Opening(prefix, region, pooled, language)
 
 
 _PROJECTIONS = ("linear_q", "linear_k", "linear_v", "linear_out")

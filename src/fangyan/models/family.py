@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fangyan.audio.features import fbank
+from fangyan.languages import AUTO, CANTONESE, CHINESE
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import NetworkConfig
 from fangyan.nn.decoder import Decoder
@@ -20,6 +21,16 @@ from fangyan.text.vocabulary import Vocabulary
 Samples = NDArray[np.float32]  # One channel at 16 kHz, from -1 to 1.
 
 
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One clip, and what is asked of its text."""
+
+    samples: Samples
+    dialect: str | None = None  # Forced, or named by an identifier.
+    language: str = AUTO
+    prompt: str | None = None  # None leaves a family free to use its own, and "" forbids that too.
+
+
 @dataclass(frozen=True)
 class Opening:
     """The tokens that go before a clip's text, and what choosing them told of its dialect."""
@@ -27,6 +38,10 @@ class Opening:
     prefix: tuple[int, ...]
     region: str | None = None
     dialect_probabilities: Mapping[str, float] | None = None
+    language: str | None = None
+    prompt: str = ""  # The text that the prefix shows the model.
+    is_timed: bool = False  # The prefix asks for time tokens.
+    foreign: tuple[tuple[float, float], ...] = ()  # Seconds that are clearly in another language.
 
 
 class Family(ABC):
@@ -44,6 +59,8 @@ class Family(ABC):
     alignment_heads: tuple[tuple[int, int], ...] = ()  # (layer, head), for a family without CTC.
     ctc_suppressed: tuple[int, ...] = ()
     takes_prompt = False  # It was trained to read hotwords in its prefix.
+    languages: tuple[str, ...] = (CHINESE, CANTONESE, "en")  # The codes that may be forced.
+    follows_text: ClassVar[bool] = False  # Any text in its prefix steers it, as to written Cantonese.
 
     def features(self, samples: Samples, full_window: bool) -> Tensor:
         """(frames, bands). Only a family that pads to a window heeds `full_window`."""
@@ -62,10 +79,8 @@ class Family(ABC):
         return tuple(prefix)
 
     @abstractmethod
-    def open(
-        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
-    ) -> list[Opening]:
-        """An opening for each clip in the cache, with `dialect` forced if it is given."""
+    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
+        """An opening for each clip in the cache."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ from torch import Tensor
 
 from fangyan.dialects import MANDARIN
 from fangyan.errors import ModelError
-from fangyan.models.family import Checkpoint, Family, Opening
+from fangyan.languages import AUTO, is_chinese
+from fangyan.models.family import Checkpoint, Family, Opening, Request
 from fangyan.models.pickles import read_pickle, setting
 from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
 from fangyan.nn.cache import DecoderCache
@@ -57,10 +58,12 @@ class FireRed(Family):
         )
         self.ctc_suppressed = (*self.rules.suppressed, end)
 
-    def open(
-        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
-    ) -> list[Opening]:
-        return [Opening((self.start,))] * len(cache.memory_lengths)
+    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
+        # It has no language token, and writes Chinese and English as they come.
+        return [
+            Opening((self.start,), language=None if each.language == AUTO else each.language)
+            for each in requests
+        ]
 
 
 class FireRedLid(FireRed):
@@ -77,9 +80,7 @@ class FireRedLid(FireRed):
         self._languages = sorted({*range(len(vocabulary))} - {*vocabulary.specials(), *self._group_tokens})
         self.dialects = tuple(_LABEL_OF_GROUP[name] for name in self._groups)
 
-    def open(
-        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
-    ) -> list[Opening]:
+    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
         # One pass gives the language, and the group if that language is Chinese.
         prefix = (self.start, self._chinese)
         hidden, _, _ = feed_trees(decoder, cache, [[prefix]] * len(cache.memory_lengths))
@@ -92,9 +93,9 @@ class FireRedLid(FireRed):
                 f"zh {self._groups[row.argmax()]}",
                 dict(zip(self.dialects, row.tolist(), strict=True)),
             )
-            if always_chinese or language == self._chinese
+            if is_chinese(request.language) or language == self._chinese
             else Opening((self.start, language), self.vocabulary.names[language])
-            for language, row in zip(languages, groups, strict=True)
+            for request, language, row in zip(requests, languages, groups, strict=True)
         ]
 
 

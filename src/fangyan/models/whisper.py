@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,10 +15,13 @@ from torch import Tensor
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.features import log_mel
+from fangyan.dialects import CANTONESE_LABEL
+from fangyan.languages import AUTO, CANTONESE, CHINESE
 from fangyan.models.catalogue import CATALOGUE
 from fangyan.models.digests import file_digest
-from fangyan.models.family import Checkpoint, Family, Opening, Samples
+from fangyan.models.family import Checkpoint, Family, Opening, Request, Samples
 from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
+from fangyan.models.whisper_languages import Spans, detect_languages
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
@@ -26,9 +30,13 @@ from fangyan.search.time_tokens import TimeTokens
 from fangyan.text.vocabulary import ByteVocabulary
 
 _PREFIX = ("<|startoftranscript|>", "<|zh|>", "<|transcribe|>", "<|notimestamps|>")
+_LANGUAGE = re.compile(r"<\|([a-z]{2,3})\|>")
 # Seconds of silence after the speech, for the weights that were measured to lose nothing by a short window.
 _MEASURED_PADDING = {CATALOGUE["whisper-small"].files["model.safetensors"]: 6.0}
 _TOKENS_PER_SECOND = 25  # Fast speech in rare characters, which take three tokens each.
+LONGEST_UNTIMED_SECONDS = 12
+# Left to itself, Whisper translates Cantonese into Mandarin. This holds the commonest words that differ.
+CANTONESE_PROMPT = "噉我哋而家就講吓呢啲嘢啦，佢話唔係喺嗰度嘅，冇乜所謂㗎，你睇咗未呀？"
 
 
 @dataclass(frozen=True)
@@ -42,10 +50,26 @@ class WhisperSettings:
 class Whisper(Family):
     name = "whisper"
     frame_seconds = 0.02
+    time_shift = 0.04  # Attention turns to a syllable just before it sounds.
+    follows_text = True
 
-    def __init__(self, config: NetworkConfig, vocabulary: ByteVocabulary, settings: WhisperSettings) -> None:
+    def __init__(
+        self,
+        config: NetworkConfig,
+        vocabulary: ByteVocabulary,
+        settings: WhisperSettings,
+        is_general: bool = False,
+    ) -> None:
+        """A general model tells languages apart and writes time tokens. Our training teaches neither."""
         self.config, self.vocabulary, self.settings = config, vocabulary, settings
+        self._is_general = is_general
         self.prefix = tuple(map(vocabulary.id, _PREFIX))
+        self._language_tokens = {
+            match[1]: token
+            for token in vocabulary.specials()
+            if (match := _LANGUAGE.fullmatch(vocabulary.names[token]))
+        }
+        self.languages = tuple(dict.fromkeys([*self._language_tokens, CANTONESE]))
         end = vocabulary.id(vocabulary.END)
         self.rules = BeamRules(
             width=5,
@@ -80,11 +104,34 @@ class Whisper(Family):
             self.config.decoder.positions - len(self.prefix), math.ceil(_TOKENS_PER_SECOND * (seconds + 1))
         )
 
-    def open(
-        self, decoder: Decoder, cache: DecoderCache, dialect: str | None, always_chinese: bool
-    ) -> list[Opening]:
-        # Left to choose, Whisper takes many dialects for other languages.
-        return [Opening(self.prefix)] * len(cache.memory_lengths)
+    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
+        detected: list[tuple[str, Spans]] = [(CHINESE, ())] * len(requests)
+        if self._is_general and any(each.language == AUTO for each in requests):
+            speech = [each.samples for each in requests]
+            detected = detect_languages(decoder, cache, self.prefix[0], self._language_tokens, speech)
+        return [
+            self._opening(request, *(found if request.language == AUTO else (request.language, ())))
+            for request, found in zip(requests, detected, strict=True)
+        ]
+
+    def _opening(self, request: Request, language: str, foreign: Spans) -> Opening:
+        if language == CHINESE and request.dialect == CANTONESE_LABEL:
+            language = CANTONESE
+        start, chinese, task, untimed = self.prefix
+        token = self._language_tokens.get(language, chinese)
+        prompt = request.prompt or ""
+        if language == CANTONESE and not self._is_general:
+            token = chinese  # Training taught it its own way to write, after this token.
+        elif language == CANTONESE and request.prompt != "":
+            prompt = CANTONESE_PROMPT + prompt
+        shown = (
+            self.vocabulary.encode(f" {prompt}")[1 - self.config.decoder.positions // 2 :] if prompt else []
+        )
+        is_timed = self._is_general and len(request.samples) > LONGEST_UNTIMED_SECONDS * SAMPLE_RATE
+        prefix: tuple[int, ...] = (start, token, task) if is_timed else (start, token, task, untimed)
+        if shown:
+            prefix = (self.vocabulary.id("<|startofprev|>"), *shown, *prefix)
+        return Opening(prefix, language=language, prompt=prompt, is_timed=is_timed, foreign=foreign)
 
 
 def _usual_least(limit: int) -> float:
@@ -140,7 +187,7 @@ def open_whisper(folder: Path) -> Checkpoint:
         )
         return weights.rename(config, _NAMES, ["proj_out.weight"] if is_copy else [])
 
-    return Checkpoint(Whisper(config, vocabulary, settings), (path, config_path), read)
+    return Checkpoint(Whisper(config, vocabulary, settings, is_general=True), (path, config_path), read)
 
 
 def _config(sizes: dict[str, Any]) -> NetworkConfig:

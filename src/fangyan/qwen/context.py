@@ -12,7 +12,8 @@ MAX_TOKENS = 1024  # Every stretch reads them all and keeps their keys, at about
 
 
 class Context:
-    def __init__(self, prompt: Prompt, phrases: Sequence[str]) -> None:
+    def __init__(self, prompt: Prompt, phrases: Sequence[str], lead: str = "") -> None:
+        """`lead` is the user's own prompt, which goes before the list."""
         size = 0
         for fitting, phrase in enumerate(phrases):
             if (size := size + len(prompt.encode(f" {phrase}"))) > MAX_TOKENS:
@@ -20,7 +21,7 @@ class Context:
                     f"Qwen3-ASR takes {MAX_TOKENS} tokens of hotwords, which hold the first {fitting} of "
                     f"these {len(phrases)} phrases. Shorten the list, or use another model."
                 )
-        self.before_audio: Tokens = prompt.with_context(" ".join(phrases))
+        self.before_audio: Tokens = prompt.with_context(" ".join(filter(None, [lead, *phrases])))
         self._phrases = {tuple(units) for units in tokenise(phrases) if units}
 
     def improves(self, plain: str, prompted: str) -> bool:

@@ -1,23 +1,21 @@
 """From decoded tokens to segments, and from a clip's segments to its transcript."""
 
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
 from fangyan.dialects import CHALLENGE_LABELS
-from fangyan.recognition.cutting import Stretch
-from fangyan.recognition.decoded import Decoded, Named
+from fangyan.languages import CANTONESE, is_chinese
+from fangyan.recognition.cutting import Cutter, Stretch
+from fangyan.recognition.decoded import Checked, Decoded, Named
 from fangyan.recognition.options import Options
+from fangyan.recognition.word_times import time_words
 from fangyan.results import Gap, Segment, Transcript, Word
-from fangyan.search.align import TokenTime
 from fangyan.text.join import join_text
-from fangyan.text.words import SpeltWord, spell_out
-
-_SYLLABLE_SECONDS = 0.24  # Alignment marks an instant; a word lasts this long unless the next comes sooner.
-_TICK = 0.001
+from fangyan.text.words import spell_out
 
 
 @dataclass(frozen=True)
@@ -44,53 +42,82 @@ class Draft:
         self._gaps += passage.gaps
         self._evidence.update(passage.evidence)
 
-    def passage(self, stretch: Stretch, result: Decoded | Named) -> Passage:
-        probabilities = dict(result.dialect_probabilities or {})
-        if self._options.challenge:
-            probabilities = {
-                label: value for label, value in probabilities.items() if label in CHALLENGE_LABELS
-            }
-        start = (self.clip.start or 0) + stretch.start / SAMPLE_RATE
-        end = start + len(stretch.samples) / SAMPLE_RATE
-        timed: tuple[Word, ...] = ()
-        if isinstance(result, Named):
-            text, confidence = "", max(probabilities.values(), default=None)
-            is_heard = stretch.is_speech and bool(probabilities or result.region)
-        else:
-            text, words = spell_out(result.pieces if stretch.is_speech else [], self._options.script)
-            confidence, is_heard = result.hypothesis.confidence if text else None, bool(text)
-            if text and result.times:
-                timed = _time_words(words, result.times, start, end)
-        evidence = {label: value * len(stretch.samples) for label, value in probabilities.items()}
-        if not is_heard:
-            return Passage(evidence=evidence if self._options.challenge else {})
-        mixed = self._options.channels == "mix"
-        segment = Segment(
-            start=round(start, 3),
-            end=round(end, 3),
-            channel=self.clip.channel if mixed or self.clip.channel is not None else stretch.channel,
-            text=text,
-            dialect=self._label(probabilities),
-            region=result.region,
-            confidence=confidence and round(confidence, 4),
-            words=timed,
-        )
-        return Passage((segment,), evidence=evidence)
+    def passage(self, stretch: Stretch, result: Checked | Named) -> Passage:
+        told = result if isinstance(result, Named) else result.first
+        probabilities = self._allowed(told)
+        seconds = len(stretch.samples) / SAMPLE_RATE
+        segments, gaps = [], []
+        if isinstance(result, Checked):
+            # Where the language changes, one segment ends and the next begins midway between their words.
+            edges = [0, *((one[1] + other[0]) / 2 for one, other in pairwise(result.texts)), seconds]
+            for (*_, decoded), (start, end) in zip(result.texts, pairwise(edges), strict=False):
+                segments += self._written(stretch, start, end, decoded)
+            gaps = [Gap(*self._place(stretch, start, end), cause) for start, end, cause in result.gaps]
+        elif stretch.is_speech and (probabilities or result.region):
+            confidence = round(max(probabilities.values()), 4) if probabilities else None
+            label = self._label(probabilities)
+            segments = [Segment(*self._place(stretch, 0, seconds), "", label, result.region, confidence)]
+        counts = self._options.challenge or any(segment.dialect for segment in segments)
+        evidence = {label: value * len(stretch.samples) for label, value in probabilities.items() if counts}
+        return Passage(tuple(segments), tuple(gaps), evidence)
 
-    def finish(self, model: str, samples: int, reading_error: str | None) -> Transcript:
+    def passed_over(self, start: int, end: int, channel: int) -> Gap:
+        """The gap for loud sound, between two samples, in which no speech was detected."""
+        return Gap(self._time(start), self._time(end), self._channel(channel), "not-speech")
+
+    def _written(self, stretch: Stretch, start: float, end: float, decoded: Decoded) -> list[Segment]:
+        # Conversion would change the Chinese characters in Japanese.
+        script = "as-written" if decoded.language in ("ja", "ko") else self._options.script
+        is_cantonese = decoded.language == CANTONESE
+        text, words = spell_out(decoded.pieces, script, is_cantonese)
+        if not text:
+            return []
+        timed: tuple[Word, ...] = ()
+        if self._options.words and decoded.times:
+            offset = (self.clip.start or 0) + stretch.start / SAMPLE_RATE
+            timed = time_words(words, decoded.times, stretch.samples, end, offset)
+        label = None
+        if decoded.language is None or is_chinese(decoded.language):
+            label = self._options.dialect or self._label(self._allowed(decoded))
+        confidence = round(decoded.hypothesis.confidence, 4)
+        place = self._place(stretch, start, end)
+        return [Segment(*place, text, label, decoded.region, confidence, timed, decoded.language)]
+
+    def _place(self, stretch: Stretch, start: float, end: float) -> tuple[float, float, int | None]:
+        """From seconds into a stretch, to a start, an end and a channel in the recording."""
+        first, last = (self._time(stretch.start + each * SAMPLE_RATE) for each in (start, end))
+        return first, last, self._channel(stretch.channel)
+
+    def _time(self, samples: float) -> float:
+        return round((self.clip.start or 0) + samples / SAMPLE_RATE, 3)
+
+    def _channel(self, row: int) -> int | None:
+        is_mixed = self._options.channels == "mix" and self._options.track != "all"
+        return self.clip.channel if is_mixed or self.clip.channel is not None else row
+
+    def _allowed(self, result: Decoded | Named) -> dict[str, float]:
+        return {
+            label: value
+            for label, value in (result.dialect_probabilities or {}).items()
+            if label in CHALLENGE_LABELS or not self._options.challenge
+        }
+
+    def finish(self, model: str, cutter: Cutter) -> Transcript:
+        gaps = [*self._gaps, *(self.passed_over(*sound) for sound in cutter.passed_over)]
+        is_chinese_heard = any(segment.dialect for segment in self._segments)
         total = self._evidence.total() or 1
         probabilities = {label: round(value / total, 6) for label, value in self._evidence.most_common()}
         return Transcript(
             key=self.clip.key,
             audio=str(self.clip.audio) if self.clip.audio else None,
             model=model,
-            duration=None if reading_error and not samples else round(samples / SAMPLE_RATE, 3),
+            duration=None if cutter.error and not cutter.samples else round(cutter.samples / SAMPLE_RATE, 3),
             text=join_text(segment.text for segment in self._segments),
-            dialect=self._label(probabilities),
+            dialect=self._label(probabilities) or (self._options.dialect if is_chinese_heard else None),
             dialect_probabilities=probabilities or None,
             segments=tuple(self._segments),
-            error=reading_error or self.error,
-            gaps=tuple(self._gaps),
+            error=cutter.error or self.error,
+            gaps=tuple(sorted(gaps, key=lambda gap: gap.start)),
             start=self.clip.start,
             end=self.clip.end,
             channel=self.clip.channel,
@@ -101,22 +128,3 @@ class Draft:
         if not probabilities:
             return None
         return self._options.dialect or max(probabilities, key=probabilities.__getitem__)
-
-
-def _time_words(
-    words: Sequence[SpeltWord], times: Sequence[TokenTime], start: float, end: float
-) -> tuple[Word, ...]:
-    def seconds(index: int, place: float) -> float:
-        token = times[index]
-        return start + token.start + (place - index) * (token.end - token.start)
-
-    starts = [seconds(int(word.first), word.first) for word in words]
-    timed: list[Word] = []
-    for word, begin, following in zip(words, starts, [*starts[1:], end], strict=True):
-        last = math.ceil(word.last) - 1
-        finish = min(max(seconds(last, word.last), begin + _SYLLABLE_SECONDS), following)
-        begin = max(round(begin, 3), timed[-1].end if timed else 0)
-        probabilities = [token.probability for token in times[int(word.first) : last + 1]]
-        confidence = round(sum(probabilities) / len(probabilities), 4)
-        timed.append(Word(word.text, begin, round(max(finish, begin + _TICK), 3), confidence))
-    return tuple(timed)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.speech import SpeechSegmenter
+from fangyan.audio.crosstalk import without_crosstalk
+from fangyan.audio.speech import Span, SpeechSegmenter, speech_probabilities
 from fangyan.errors import AudioError
 from fangyan.models.family import Samples
 from fangyan.recognition.options import Options
@@ -19,23 +20,44 @@ class Stretch:
     start: int  # Samples from the start of the clip.
     channel: int  # The row of the blocks.
     samples: Samples
-    is_speech: bool = True  # False: decoded only to give the clip a label.
+    probabilities: np.ndarray  # Of speech, in each of the detector's frames.
+
+    @property
+    def is_speech(self) -> bool:
+        """False for a stretch that is decoded only to give its clip a label."""
+        return len(self.probabilities) > 0
+
+    @classmethod
+    def of(cls, span: Span, channel: int = 0) -> "Stretch":
+        samples, offset = span.samples, span.samples.mean()
+        # A large offset becomes a loud click where a model pads the samples with zeros.
+        return cls(
+            span.start,
+            channel,
+            samples - offset if abs(offset) > samples.std() / 4 else samples,
+            span.probabilities,
+        )
+
+    @classmethod
+    def whole(cls, samples: Samples, channel: int = 0) -> "Stretch":
+        return cls.of(Span(0, samples, speech_probabilities(samples)), channel)
 
 
 class Cutter:
-    """Iterating gives the stretches; afterwards `samples` and `error` say how the reading went."""
+    """Iterating gives the stretches; afterwards the attributes say how the reading went."""
 
     def __init__(self, blocks: Iterable[np.ndarray], max_seconds: float, options: Options) -> None:
         self._blocks, self._max_seconds, self._options = blocks, max_seconds, options
         self.samples = 0
         self.error: str | None = None
+        self.passed_over: list[tuple[int, int, int]] = []  # The start, end and channel of other loud sound.
 
     def __iter__(self) -> Iterator[Stretch]:
         return filter(None, self.paced())
 
     def paced(self) -> Iterator[Stretch | None]:
         """The stretches, and None after each block, so that a caller can turn away during a long silence."""
-        blocks = self._read()
+        blocks = without_crosstalk(self._read())
         window = int(self._max_seconds * SAMPLE_RATE)
         head = []
         if self._options.challenge or not self._options.detect_speech:
@@ -46,7 +68,7 @@ class Cutter:
         stretches: Iterable[Stretch | None]
         if head and self.samples <= window:
             whole = np.concatenate(head, axis=1) if self.samples >= LEAST_SAMPLES else ()
-            stretches = [Stretch(0, channel, row) for channel, row in enumerate(whole)]
+            stretches = [Stretch.whole(row, channel) for channel, row in enumerate(whole)]
         else:
             stretches = self._detect(block for source in (head, blocks) for block in source)
         found = False
@@ -55,7 +77,7 @@ class Cutter:
             yield stretch
         if self._options.challenge and not found and not self.error:
             start = head[0][0, :window] if head else np.zeros(0, np.float32)
-            yield Stretch(0, 0, np.pad(start, (0, LEAST_SAMPLES))[:window], is_speech=False)
+            yield Stretch(0, 0, np.pad(start, (0, LEAST_SAMPLES))[:window], np.zeros(0, np.float32))
 
     def _read(self) -> Iterator[np.ndarray]:
         """The blocks up to any failure, so that what was readable is still transcribed."""
@@ -79,10 +101,11 @@ class Cutter:
         for block in blocks:
             segmenters = segmenters or [SpeechSegmenter(self._max_seconds) for _ in block]
             for channel, (segmenter, row) in enumerate(zip(segmenters, block, strict=True)):
-                waiting += [Stretch(span.start, channel, span.samples) for span in segmenter.push(row)]
+                waiting += [Stretch.of(span, channel) for span in segmenter.push(row)]
             # Another channel may yet bring speech that started earlier.
             yield from release(min(segmenter.settled for segmenter in segmenters))
             yield None
         for channel, segmenter in enumerate(segmenters):
-            waiting += [Stretch(span.start, channel, span.samples) for span in segmenter.finish()]
+            waiting += [Stretch.of(span, channel) for span in segmenter.finish()]
+            self.passed_over += [(*sound, channel) for sound in segmenter.take_passed_over()]
         yield from release(np.inf)

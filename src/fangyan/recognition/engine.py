@@ -1,6 +1,7 @@
 """From stretches of speech to tokens: one encoder pass, then the dialect, the search and the times."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -15,10 +16,10 @@ from torch.nn.utils.rnn import pad_sequence
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.pauses import pause_frames
 from fangyan.hotwords.biasing import Bias, Biaser
-from fangyan.models.family import Family, Opening, Samples
+from fangyan.models.family import Family, Opening, Request, Samples
 from fangyan.nn.cache import DecoderCache
 from fangyan.nn.network import Network
-from fangyan.recognition.decoded import Decoded, Named, Watch
+from fangyan.recognition.decoded import Decoded, Identify, Named, Watch
 from fangyan.recognition.options import Options, Search
 from fangyan.recognition.searching import Batch
 from fangyan.runtime.lanes import side_by_side
@@ -53,32 +54,43 @@ class Engine:
     def hotword_methods(self) -> tuple[str, ...]:
         return self.biaser.methods
 
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self.family.languages
+
+    @property
+    def follows_text(self) -> bool:
+        return self.family.follows_text
+
     @cached_property
     def biaser(self) -> Biaser:
         return Biaser(self.family, self.network)
 
     @torch.inference_mode()
     def decode(
-        self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
+        self,
+        speech: Sequence[Samples],
+        options: Options,
+        watch: Watch = nullcontext,
+        identify: Identify | None = None,
     ) -> list[Decoded]:
         """A stretch on which the decoder gets stuck is decoded again, with repetition forbidden."""
         if options.hotwords:
             self.biaser.compile(options.hotwords)  # Once, before threads would each do so.
-        results = self._decode_all(speech, options, watch, break_loops=False)
-        if stuck := [index for index, result in enumerate(results) if result.hypothesis.stuck]:
-            again = [speech[index] for index in stuck]
-            retried = self._decode_all(
-                again, replace(options, full_window=True), nullcontext, break_loops=True
-            )
-            for index, result in zip(stuck, retried, strict=True):
-                results[index] = result
-        return results
+        # Only a family that would translate Cantonese needs to hear from an identifier.
+        identify = identify if self.follows_text else None
+        results = self._decode_all(speech, range(len(speech)), options, watch, identify)
+        if stuck := [index for index, result in results.items() if result.hypothesis.stuck]:
+            whole_window = replace(options, full_window=True)
+            results |= self._decode_all(speech, stuck, whole_window, nullcontext, identify, break_loops=True)
+        return [results[index] for index in range(len(speech))]
 
     @torch.inference_mode()
     def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
-        def name(_: Sequence[int], features: Sequence[Tensor]) -> list[Opening]:
+        def name(batch: Sequence[int], features: Sequence[Tensor]) -> list[Opening]:
             cache = self.encode(features)[1]
-            return self.family.open(self.network.decoder, cache, None, always_chinese=options.challenge)
+            requests = [Request(speech[index], language=options.forced_language) for index in batch]
+            return self.family.open(self.network.decoder, cache, requests)
 
         openings = self.over_batches(name, speech, options.full_window)
         return [Named(each.dialect_probabilities, each.region) for each in openings]
@@ -106,25 +118,35 @@ class Engine:
             yield pad_sequence(list(group), batch_first=True).to(device, dtype), lengths
 
     def _decode_all(
-        self, speech: Sequence[Samples], options: Options, watch: Watch, break_loops: bool
-    ) -> list[Decoded]:
+        self,
+        speech: Sequence[Samples],
+        wanted: Sequence[int],
+        options: Options,
+        watch: Watch,
+        identify: Identify | None,
+        break_loops: bool = False,
+    ) -> dict[int, Decoded]:
         def encode(batch: Sequence[int], features: Sequence[Tensor]) -> list[Tensor]:
             with watch(batch):
                 return self.encoder_states(features)
 
         def finish(batch: Sequence[int], states: Sequence[Tensor]) -> list[Decoded]:
-            return self.finish([speech[index] for index in batch], states, options, break_loops)
+            dialects = identify(batch) if identify else ()
+            return self.finish([speech[index] for index in batch], states, options, break_loops, dialects)
 
         full_window = options.full_window
         if self.placement.pads or (options.search or self.family.default_search) != "attention":
-            return self.over_batches(
-                lambda batch, each: finish(batch, encode(batch, each)), speech, full_window
+            found = self.over_batches(
+                lambda batch, each: finish(batch, encode(batch, each)), speech, full_window, only=wanted
             )
+            return dict(zip(wanted, found, strict=True))
         results: dict[int, Decoded] = {}
-        for batch in self.batches(self._frames(speech, full_window), beam_search=True):
+        lengths = self._frames([speech[index] for index in wanted], full_window)
+        for places in self.batches(lengths, beam_search=True):
+            batch = [wanted[place] for place in places]
             states = self.over_batches(encode, speech, full_window, only=batch)
             results |= zip(batch, finish(batch, states), strict=True)
-        return [results[index] for index in range(len(speech))]
+        return results
 
     def over_batches(
         self,
@@ -169,9 +191,14 @@ class Engine:
 
     @torch.inference_mode()
     def finish(
-        self, speech: Sequence[Samples], states: Sequence[Tensor], options: Options, break_loops: bool = False
+        self,
+        speech: Sequence[Samples],
+        states: Sequence[Tensor],
+        options: Options,
+        break_loops: bool = False,
+        dialects: Sequence[str] = (),
     ) -> list[Decoded]:
-        """Everything that follows the encoder, for one batch."""
+        """Everything that follows the encoder, for one batch. `dialects` are an identifier's labels."""
         family, decoder = self.family, self.network.decoder
         search = options.search or family.default_search
         needs_ctc = options.words or options.hotwords or options.beam == 1 or search != "attention"
@@ -186,13 +213,23 @@ class Engine:
             if bias.reaches_ctc:
                 ctc[index] = self.ctc_log_probs(bias.states)
         cache = self.remember([bias.states for bias in biases])
-        openings = family.open(decoder, cache, options.dialect, always_chinese=options.challenge)
+        requests = [
+            Request(samples, dialect or options.dialect, options.forced_language, options.prompt)
+            for samples, dialect in zip_longest(speech, dialects)
+        ]
+        openings = family.open(decoder, cache, requests)
         prefixes = [
             family.prompted(each.prefix, bias.prompt) for each, bias in zip(openings, biases, strict=True)
         ]
+        seconds = [len(samples) / SAMPLE_RATE for samples in speech]
+        positions = family.config.decoder.positions or sys.maxsize
         limits = [
-            family.token_limit(len(frames), len(samples) / SAMPLE_RATE)
-            for frames, samples in zip(states, speech, strict=True)
+            min(family.token_limit(len(frames), length), positions - len(prefix))
+            for frames, length, prefix in zip(states, seconds, prefixes, strict=True)
+        ]
+        timed_frames = [
+            round(length / family.frame_seconds) if opening.is_timed else None
+            for opening, length in zip(openings, seconds, strict=True)
         ]
         graphs = [bias.graph for bias in biases]
         batch = Batch(
@@ -206,6 +243,7 @@ class Engine:
             graphs,
             hotwords or None,
             self.placement.accelerated,
+            timed_frames,
         )
         hypotheses = batch.search(search, options.beam, break_loops)
         texts = [each.tokens for each in hypotheses]
@@ -220,7 +258,11 @@ class Engine:
             )
 
         return [
-            self._result(opening, hypothesis, align(index) if options.words and hypothesis.tokens else None)
+            self._result(
+                replace(opening, foreign=((0, seconds[index]),)) if break_loops else opening,
+                hypothesis,
+                align(index) if options.words and hypothesis.tokens else None,
+            )
             for index, (opening, hypothesis) in enumerate(zip(openings, hypotheses, strict=True))
         ]
 
@@ -230,12 +272,21 @@ class Engine:
             # Near the start the shift is eased in, since clamping would put several tokens at zero.
             return max(aligned + self.family.time_shift, aligned / 2)
 
+        tokens, pieces = hypothesis.tokens, [self.family.vocabulary.spell(each) for each in hypothesis.tokens]
+        if opening.is_timed:  # Time tokens have served the search and the alignment, and leave a space.
+            kept = [index for index, piece in enumerate(pieces) if piece]
+            hypothesis = replace(hypothesis, tokens=tuple(tokens[index] for index in kept))
+            pieces = [pieces[index] if pieces[index - 1] else b" " + pieces[index] for index in kept]
+            times = times and [times[index] for index in kept]
         return Decoded(
             hypothesis,
-            [self.family.vocabulary.spell(token) for token in hypothesis.tokens],
+            pieces,
             times and [TokenTime(seconds(time.start), seconds(time.end), time.probability) for time in times],
             opening.region,
             opening.dialect_probabilities,
+            opening.language,
+            opening.prompt,
+            opening.foreign,
         )
 
     def _ctc_of_each(self, states: Sequence[Tensor]) -> list[Tensor]:

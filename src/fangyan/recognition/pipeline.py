@@ -11,12 +11,10 @@ import torch
 from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError, ModelError
-from fangyan.models.family import Samples
-from fangyan.recognition.arguments import Audio as Audio
-from fangyan.recognition.arguments import Recordings, many_sources, one_source
+from fangyan.recognition.arguments import Audio, Recordings, many_sources, one_source
 from fangyan.recognition.assembly import Draft, Passage
 from fangyan.recognition.cutting import Cutter, Stretch
-from fangyan.recognition.decoded import Decoded, Named, Namer
+from fangyan.recognition.decoded import Checked, Named, Namer
 from fangyan.recognition.options import Options
 from fangyan.recognition.reading import clip_blocks
 from fangyan.results import Segment, Transcript
@@ -67,7 +65,7 @@ class Pipeline(ABC):
         """Refuse what cannot be honoured, and spell the rest as the model does."""
 
     @abstractmethod
-    def _process(self, speech: Sequence[Samples], options: Options) -> Sequence[Decoded | Named]: ...
+    def _process(self, stretches: Sequence[Stretch], options: Options) -> Sequence[Checked | Named]: ...
 
     def _one(self, audio: Audio, sample_rate: int | None, options: Options) -> Transcript:
         options = self.check(options)
@@ -105,7 +103,7 @@ class Pipeline(ABC):
         passages = self._passages(steps, options, saved)
         for draft, step in steps:
             if isinstance(step, Cutter):
-                yield draft.clip, draft.finish(self.name, step.samples, step.error)
+                yield draft.clip, draft.finish(self.name, step)
             elif isinstance(passage := passages[step], ModelError):
                 draft.error = str(passage)
             else:
@@ -157,9 +155,9 @@ class Pipeline(ABC):
 
     def _decode(
         self, stretches: Sequence[Stretch], options: Options
-    ) -> Sequence[Decoded | Named | ModelError]:
+    ) -> Sequence[Checked | Named | ModelError]:
         try:
-            return self._process([stretch.samples for stretch in stretches], options) if stretches else []
+            return self._process(stretches, options) if stretches else []
         except ModelError as error:
             if len(stretches) == 1:
                 return [error]

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from fangyan.audio import effects
-from fangyan.models.family import Samples
+from fangyan.languages import CHINESE
+from fangyan.models.family import Request, Samples
 from fangyan.recognition.engine import Engine
 from fangyan.recognition.options import Options
 from fangyan.runtime.calibration import Outputs, Probe, spoken_frames
@@ -32,8 +33,10 @@ def decoder_tokens(engine: Engine, samples: Samples) -> list[int]:
     """The prefix for a clip, and the first of the tokens that the model writes after it."""
     family = engine.family
     states, kv_cache = engine.encode([family.features(samples, full_window=False)])
-    [opening] = family.open(engine.network.decoder, kv_cache, None, always_chinese=True)
-    quickest = Options(search="ctc-greedy" if family.config.ctc else None, beam=1, words=False)
+    [opening] = family.open(engine.network.decoder, kv_cache, [Request(samples, language=CHINESE)])
+    quickest = Options(
+        search="ctc-greedy" if family.config.ctc else None, beam=1, words=False, language=CHINESE
+    )
     [heard] = engine.finish([samples], states, quickest)
     return [*opening.prefix, *heard.hypothesis.tokens[:40]]
 

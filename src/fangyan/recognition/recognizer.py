@@ -6,15 +6,18 @@ from typing import Any
 
 from fangyan.audio import SAMPLE_RATE, SampleFormat
 from fangyan.audio.pcm import PcmReader
-from fangyan.dialects import CHALLENGE_LABELS, require_label
-from fangyan.errors import UsageError
+from fangyan.dialects import CHALLENGE_LABELS, forcible_labels, require_label
+from fangyan.errors import UsageError, suggest
 from fangyan.identification.ensemble import Ensemble
 from fangyan.identification.identifier import Identifier
 from fangyan.identification.labels import forced_and_identified, no_text
-from fangyan.models.family import Samples
-from fangyan.recognition.decoded import Decoded, SpeechEngine
+from fangyan.languages import AUTO
+from fangyan.recognition.arguments import Audio, Recordings
+from fangyan.recognition.cutting import Stretch
+from fangyan.recognition.decoded import Checked, SpeechEngine
+from fangyan.recognition.decoding import decode_stretches
 from fangyan.recognition.options import Options
-from fangyan.recognition.pipeline import Audio, Inputs, Pipeline
+from fangyan.recognition.pipeline import Pipeline
 from fangyan.results import Transcript
 from fangyan.streaming.model import live_model
 from fangyan.streaming.stream import Stream
@@ -36,12 +39,14 @@ class Recognizer(Pipeline):
         return self.identifier.dialects
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Transcript:
-        """Transcribe one file, or an array of samples at `sample_rate`. Raises if that fails."""
-        return self._one(audio, sample_rate, Options(**options))
+        """Transcribe a path, bytes, an open file or an array at `sample_rate`. Raises if that fails."""
+        return self._one(audio, sample_rate, Options.of(options))
 
-    def transcribe_many(self, inputs: Inputs, **options: Any) -> Iterator[Transcript]:
-        """Transcribe files, folders and manifests, lazily and in order. A failure goes in its `error`."""
-        return self._many(inputs, Options(**options))
+    def transcribe_many(
+        self, inputs: Recordings, sample_rate: int | None = None, **options: Any
+    ) -> Iterator[Transcript]:
+        """Transcribe recordings, folders and manifests, lazily and in order. A failure goes in `error`."""
+        return self._many(inputs, Options.of(options), sample_rate)
 
     def identify(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Transcript:
         """Name the dialect without transcribing: see `Identifier`."""
@@ -58,7 +63,7 @@ class Recognizer(Pipeline):
     ) -> Stream:
         """Begin to recognise audio that arrives in pieces: see `Stream`."""
         pcm, timing = PcmReader(sample_rate, sample_format), Timing(chunk_ms, endpoint_ms)
-        checked = self.check(Options(**options))
+        checked = self.check(Options.of(options))
         # What the engine refuses must be refused now: later, it would end the streams that share the step.
         self.engine.decode([], checked)
         return Stream(self._live, checked, pcm, timing)
@@ -73,16 +78,21 @@ class Recognizer(Pipeline):
             if method not in self.engine.hotword_methods:
                 methods = " or ".join(self.engine.hotword_methods)
                 raise UsageError(f"{self.name} has no {method} method for hotwords: use {methods}.")
+        if options.language not in (AUTO, *self.engine.languages):
+            advice = suggest(options.language, (AUTO, *self.engine.languages))
+            raise UsageError(f"{self.name} cannot write the language '{options.language}'. {advice}")
+        if options.prompt and not self.engine.follows_text:
+            raise UsageError(f"{self.name} takes no prompt. Use hotwords, or Whisper or Qwen3-ASR.")
         if options.dialect is None:
             return options
         if self._ensemble:
             raise forced_and_identified()
-        label = require_label(options.dialect, self.dialects, self.name)
+        label = require_label(
+            options.dialect, forcible_labels(self.dialects, self.engine.follows_text), self.name
+        )
         if options.challenge and label not in CHALLENGE_LABELS:
             raise UsageError(f"{label} is not one of the challenge's 16 labels.")
         return replace(options, dialect=label)
 
-    def _process(self, speech: Sequence[Samples], options: Options) -> Sequence[Decoded]:
-        if self._ensemble:
-            return self._ensemble.decode(self.engine, speech, options)
-        return self.engine.decode(speech, options)
+    def _process(self, stretches: Sequence[Stretch], options: Options) -> Sequence[Checked]:
+        return decode_stretches(self.engine, self._ensemble, stretches, options)

@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 
 _FLOOR = -100.0  # Keeps running sums finite where a token was suppressed.
 _PAUSE_SCORE = 3.0  # In standard deviations of attention: about what a token scores on its own frames.
+# Of leaving or rejoining the speech anywhere but in a pause. A decoder that skips, skips whole phrases.
+_JUMP_COST = 12.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,30 +77,44 @@ def align_attention(
     # Compare tokens within each frame, so that frames which draw every token's attention count for none.
     spread, mean = torch.std_mean(weights, dim=1, keepdim=True, correction=0)
     scores = ((weights - mean) / spread.clamp_min(1e-9)).mean(0)[first:-1].double().cpu().numpy()
-    spans = _best_path(scores, np.where(pauses, _PAUSE_SCORE, 0.0), [False] * len(tokens))
+    scores[:, pauses] = scores[:, pauses].clip(max=0)
+    at_pause = np.convolve(np.pad(pauses, 2, constant_values=True), np.ones(4), "valid") > 0
+    jumps = np.where(at_pause, 0.0, _JUMP_COST)
+    spans = _best_path(scores, np.where(pauses, _PAUSE_SCORE, 0.0), [False] * len(tokens), jumps)
     return [TokenTime(*span, probability) for span, probability in zip(spans, probabilities, strict=True)]
 
 
-def _best_path(tokens: Floats, gap: Floats, gap_before: Sequence[bool]) -> list[tuple[float, float]]:
+def _best_path(
+    tokens: Floats, gap: Floats, gap_before: Sequence[bool], jumps: Floats | None = None
+) -> list[tuple[float, float]]:
     """The frames of each token on the best path that visits them in order, with gaps allowed between.
 
     `tokens` (tokens, frames) and `gap` (frames) are scores; `gap_before` says where a gap is required.
+    `jumps` (frames + 1) is the cost of starting or ending a gap at each boundary between frames.
     """
     count, frames = tokens.shape
     # A decoder can write more tokens than there are frames; these then share frames.
     parts = -(-(count + sum(gap_before)) // frames)
     tokens, gap = tokens.repeat(parts, axis=1), gap.repeat(parts)
+    costs = None if jumps is None else jumps.repeat(parts)[: len(gap) + 1]
+
+    def add_gap(before: Floats, is_needed: bool) -> tuple[Floats, NDArray[np.intp]]:
+        if costs is None:
+            return _extend(before, gap, may_be_empty=not is_needed)
+        after, starts = _extend(before - costs, gap, may_be_empty=False)
+        is_taken = after - costs > before
+        return np.where(is_taken, after - costs, before), np.where(is_taken, starts, np.arange(len(before)))
 
     # Each array holds, for each frame boundary, the best score of having finished that state there.
     after_token = np.concatenate([[0.0], np.full(len(gap), -np.inf)])
     steps = []
     for scores, needs_gap in zip(tokens, gap_before, strict=True):
-        after_gap, gap_starts = _extend(after_token, gap, may_be_empty=not needs_gap)
+        after_gap, gap_starts = add_gap(after_token, needs_gap)
         after_token, token_starts = _extend(after_gap, scores, may_be_empty=False)
         steps.append((gap_starts, token_starts))
 
     spans = []
-    end = _extend(after_token, gap, may_be_empty=True)[1][-1]
+    end = add_gap(after_token, is_needed=False)[1][-1]
     for gap_starts, token_starts in reversed(steps):
         start = token_starts[end]
         spans.append((int(start) / parts, int(end) / parts))

@@ -3,12 +3,15 @@
 import io
 import math
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from fangyan.corpus.clip import Clip
+from fangyan.languages import CHINESE, is_chinese
 from fangyan.output.sink import StreamSink
 from fangyan.output.subtitles import SubtitleFormat, SubtitleWriter
 from fangyan.output.writers import DialectJsonlWriter, PlainTextWriter, Writer
@@ -30,11 +33,16 @@ def transcription_answer(transcript: Transcript, fields: Transcription, ignored:
         "text": transcript.text,
         "dialect": transcript.dialect,
         "dialect_probabilities": transcript.dialect_probabilities,
+        "gaps": [asdict(gap) for gap in transcript.gaps],
         "ignored_hotwords": ignored,
         "usage": {"type": "duration", "seconds": transcript.duration},
     }
     if fields.response_format == "verbose_json":
-        body |= {"task": "transcribe", "language": "chinese", "duration": transcript.duration}
+        body |= {
+            "task": "transcribe",
+            "language": _main_language(transcript),
+            "duration": transcript.duration,
+        }
         body["segments"] = segments = [_segment(*each) for each in enumerate(transcript.segments)]
         if "word" in fields.timestamp_granularities:
             for row, segment in zip(segments, transcript.segments, strict=True):
@@ -59,6 +67,15 @@ def _written(transcript: Transcript, kind: type[Writer], *arguments: Any) -> str
     return text.getvalue()
 
 
+def _main_language(transcript: Transcript) -> str:
+    """The one that is spoken longest: `chinese`, as OpenAI writes it, or else its code."""
+    seconds: dict[str, float] = defaultdict(float)
+    for segment in transcript.segments:
+        code = segment.language or CHINESE
+        seconds["chinese" if is_chinese(code) else code] += segment.end - segment.start
+    return max(seconds, key=seconds.__getitem__, default="chinese")
+
+
 def _segment(number: int, segment: Segment) -> dict[str, Any]:
     data = segment.text.encode()
     return {
@@ -68,6 +85,7 @@ def _segment(number: int, segment: Segment) -> dict[str, Any]:
         "text": segment.text,
         "channel": segment.channel,
         "dialect": segment.dialect,
+        "language": segment.language,
         "region": segment.region,
         "confidence": segment.confidence,
         "avg_logprob": round(math.log(segment.confidence), 4) if segment.confidence else None,

@@ -17,7 +17,13 @@ from fangyan.recognition.pipeline import Pipeline
 from fangyan.recognition.recognizer import Recognizer
 from fangyan.results import Transcript
 from fangyan.serving.answers import identification_answer, transcription_answer
-from fangyan.serving.fields import Fields, Identification, Transcription, ignored_hotwords
+from fangyan.serving.fields import (
+    Fields,
+    Identification,
+    Transcription,
+    ignored_hotwords,
+    without_idle_prompt,
+)
 from fangyan.serving.guard import Guard
 from fangyan.serving.jobs import Job, hung_up
 from fangyan.serving.limits import Limits
@@ -124,13 +130,18 @@ class Api:
                 if isinstance(outcome, Refusal):
                     return outcome.response()
                 self._metrics.audio_seconds.inc(outcome.duration or 0)
-                return await asyncio.to_thread(render, outcome, fields, job.options)
+                response = await asyncio.to_thread(render, outcome, fields, job.options)
+                # In headers, since text and subtitles have no room for them.
+                response.headers["X-Fangyan-Gaps"] = str(len(outcome.gaps))
+                if job.notes:
+                    response.headers["X-Fangyan-Notes"] = " ".join(job.notes)
+                return response
         except Exception as error:
             return Refusal.of(hung_up() if isinstance(error, ClientDisconnect) else error).response()
 
     def _prepare(self, pipeline: Pipeline, upload: Upload, fields: Identification | Transcription) -> Job:
-        options = pipeline.check(fields.options(self._limits))
-        upload.inspect(self._limits)
+        options = pipeline.check(without_idle_prompt(self._recognizer.engine, fields.options(self._limits)))
+        upload.inspect(self._limits, options)
         return Job(pipeline, upload.file, upload.name, options, self._limits.minutes)
 
     async def _wait(self, job: Job, request: Request) -> Transcript | Refusal:

@@ -1,6 +1,7 @@
 """What a request may say, and the options that follow from it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
@@ -9,9 +10,10 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 from fangyan.audio import SampleFormat
 from fangyan.errors import suggest
 from fangyan.hotwords.phrases import Hotwords
+from fangyan.languages import AUTO, language_code
 from fangyan.recognition.decoded import SpeechEngine
 from fangyan.recognition.engine import Engine
-from fangyan.recognition.options import Channels, Options
+from fangyan.recognition.options import MAX_PROMPT, Channels, Options
 from fangyan.serving.limits import Limits
 from fangyan.serving.refusals import Refusal
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS
@@ -20,9 +22,6 @@ from fangyan.text.script import Script
 ResponseFormat = Literal["json", "text", "srt", "verbose_json", "vtt"]
 
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-# ISO 639 codes of Chinese and its varieties, and the names that Whisper's users write.
-_CHINESE = {"auto", "zh", "zho", "chi", "cmn", "yue", "wuu", "nan", "hak", "hsn", "gan", "cjy"}
-_CHINESE |= {"chinese", "mandarin", "cantonese"}
 
 
 class Fields(BaseModel):
@@ -48,36 +47,48 @@ class Fields(BaseModel):
 
 
 class Identification(Fields):
+    """How to read an uploaded file, which is all that naming its dialect takes."""
+
     channels: Annotated[Channels, _ANY_CASE] = "mix"
+    track: Annotated[int | Literal["all"] | None, _ANY_CASE] = None
+    rate: int | None = None
 
     def options(self, limits: Limits) -> Options:
-        return Options(channels=self.channels)
+        return Options(**self._reading)
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return {"channels": self.channels, "track": self.track, "rate": self.rate}
 
 
 class Recognition(Fields):
     dialect: str | None = None
     script: Annotated[Script, _ANY_CASE] = "simplified"
     hotwords: list[str] | str = []  # As in a hotword file, or its lines.
+    language: str = AUTO
+    prompt: str = ""
 
     def _options(self, limits: Limits, *keywords: str, **others: Any) -> Options:
         lines = [self.hotwords] if isinstance(self.hotwords, str) else self.hotwords
         text = "\n".join([*lines, *keywords]).replace("\r\n", "\n").replace("\r", "\n").rstrip()
         if len(text) > limits.field_bytes or len(hotwords := _parsed(text)) > limits.hotwords:
             raise too_many_hotwords(limits)
-        return Options(dialect=self.dialect, script=self.script, hotwords=hotwords, **others)
+        # Clients pass all the text so far as a prompt, and its end is what counts.
+        chosen: dict[str, Any] = {
+            "language": self.language,
+            "prompt": self.prompt[-MAX_PROMPT:] or None,
+        } | others
+        return Options(dialect=self.dialect, script=self.script, hotwords=hotwords, **chosen)
 
 
-class Transcription(Recognition):
+class Transcription(Recognition, Identification):
     response_format: Annotated[ResponseFormat, _ANY_CASE] = "json"
     timestamp_granularities: list[Annotated[Literal["word", "segment"], _ANY_CASE]] = []
     include: list[Literal["subtitles"]] = []
-    channels: Annotated[Channels, _ANY_CASE] = "mix"
     keywords: list[str] = []  # OpenAI's name for hotwords.
-    language: str = "zh"
-    languages: list[str] = []
+    languages: list[str] = []  # Those that may be spoken. Only a list of one forces anything.
     stream: bool = False
     # OpenAI's clients send these unasked. They change nothing here.
-    prompt: str = ""
     temperature: float = 0
     chunking_strategy: str = "auto"
 
@@ -85,18 +96,14 @@ class Transcription(Recognition):
         if self.stream:
             advice = "Results are not streamed over HTTP. Use the WebSocket at /v1/audio/stream."
             raise Refusal(400, "invalid_value", advice, "stream")
-        codes = [
-            each.lower().replace("_", "-").partition("-")[0] for each in self.languages or [self.language]
-        ]
-        if _CHINESE.isdisjoint(codes):
-            advice = "Only Chinese is transcribed. Leave the language out, or write zh."
-            raise Refusal(400, "invalid_value", advice, "language")
+        codes = {*map(language_code, self.languages)}
+        language = codes.pop() if len(codes) == 1 else self.language
         timed = "word" in self.timestamp_granularities
         if (timed or self.include) and self.response_format != "verbose_json":
             advice = "Word times and included subtitles need response_format=verbose_json."
             raise Refusal(400, "invalid_value", advice, "response_format")
         words = timed or bool(self.include) or self.response_format in ("srt", "vtt")
-        return self._options(limits, *self.keywords, channels=self.channels, words=words)
+        return self._options(limits, *self.keywords, words=words, language=language, **self._reading)
 
 
 class Live(Recognition):
@@ -108,6 +115,11 @@ class Live(Recognition):
 
     def options(self, limits: Limits) -> Options:
         return self._options(limits, words=self.words)
+
+
+def without_idle_prompt(engine: SpeechEngine, options: Options) -> Options:
+    """Clients send a prompt whatever the model, so one that takes none ignores it."""
+    return options if engine.follows_text else replace(options, prompt=None)
 
 
 def ignored_hotwords(engine: SpeechEngine, options: Options) -> tuple[str, ...]:

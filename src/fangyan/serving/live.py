@@ -9,7 +9,7 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from fangyan.recognition.recognizer import Recognizer
-from fangyan.serving.fields import Live, ignored_hotwords
+from fangyan.serving.fields import Live, ignored_hotwords, without_idle_prompt
 from fangyan.serving.limits import Limits
 from fangyan.serving.refusals import Places, Refusal
 from fangyan.serving.worker import News, Worker
@@ -56,6 +56,7 @@ class Conversation:
             raise Refusal(400, "invalid_request", advice)
         fields = Live.read(settings, self._recognizer.name)
         options = await asyncio.to_thread(fields.options, self._limits)
+        options = without_idle_prompt(self._recognizer.engine, options)
         stream = self._recognizer.stream(
             fields.sample_rate,
             sample_format=fields.sample_format,

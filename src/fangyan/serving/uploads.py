@@ -28,9 +28,8 @@ class Upload:
     file: BinaryIO  # In memory, or a temporary file that has no name and so cannot outlive the process.
     values: dict[str, Any]
 
-    def inspect(self, limits: Limits, options: Options | None = None) -> None:
+    def inspect(self, limits: Limits, options: Options) -> None:
         """Refuse what the header shows to be hopeless, without waiting for the model."""
-        options = options or Options()
         number = None if options.track == "all" else options.track
         with open_track(
             self.file, track=number, rate=options.rate, language=options.language, name=self.name

@@ -10,9 +10,13 @@ from torch import Tensor
 from fangyan.audio.features import HOP
 from fangyan.errors import ModelError
 from fangyan.identification.ensemble import Ensemble
+from fangyan.models.family import Request
 from fangyan.nn.branchformer import BranchformerEncoder
 from fangyan.nn.surroundings import EncoderCache
-from fangyan.recognition.decoded import Decoded, Named, SpeechEngine
+from fangyan.recognition.coverage import check_coverage
+from fangyan.recognition.cutting import Stretch
+from fangyan.recognition.decoded import Checked, Decoded, Named, SpeechEngine
+from fangyan.recognition.decoding import decode_stretches
 from fangyan.recognition.engine import Engine
 from fangyan.recognition.options import Options
 from fangyan.search.ctc import BLANK
@@ -38,13 +42,14 @@ class WholeUtterances:
         _sparing_others(partial(self._decode, options=options), utterances)
 
     def _decode(self, utterances: Sequence[Utterance], options: Options) -> None:
-        speech = [each.span.samples for each in utterances]
-        if self.ensemble:
-            results = self.ensemble.decode(self.engine, speech, options)
-        else:
-            results = self.engine.decode(speech, options)
-        for utterance, result in zip(utterances, results, strict=True):
+        stretches = [Stretch.of(each.span) for each in utterances]
+        for utterance, result in zip(utterances, self._checked(utterances, stretches, options), strict=True):
             utterance.result = result
+
+    def _checked(
+        self, utterances: Sequence[Utterance], stretches: Sequence[Stretch], options: Options
+    ) -> list[Checked]:
+        return decode_stretches(self.engine, self.ensemble, stretches, options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +99,8 @@ class ChunkByChunk(WholeUtterances):
             return self.ensemble.name_dialects([utterance.span.samples], options)[0]
         engine = self.engine
         cache = engine.remember([torch.cat(utterance.states)])
-        [opening] = engine.family.open(engine.network.decoder, cache, options.dialect, always_chinese=False)
+        request = Request(utterance.span.samples, options.dialect, options.language)
+        [opening] = engine.family.open(engine.network.decoder, cache, [request])
         return Named(opening.dialect_probabilities, opening.region)
 
     def _follow_paths(self, utterances: Sequence[Utterance]) -> None:
@@ -107,7 +113,10 @@ class ChunkByChunk(WholeUtterances):
             utterance.path = torch.cat([utterance.path, path])
             utterance.path_score += float(score.sum())
 
-    def _decode(self, utterances: Sequence[Utterance], options: Options) -> None:
+    def _checked(
+        self, utterances: Sequence[Utterance], stretches: Sequence[Stretch], options: Options
+    ) -> list[Checked]:
+        options, found = replace(options, words=True), {}
         search = options.search or self.engine.family.default_search
         lengths = [len(each.span.samples) // HOP for each in utterances]
         for batch in self.engine.batches(lengths, beam_search=search == "attention"):
@@ -120,7 +129,8 @@ class ChunkByChunk(WholeUtterances):
                 if self.ensemble:  # It was trained on whole passes, so it makes its own.
                     [named] = self.ensemble.name_dialects([samples], options)
                     result = replace(result, dialect_probabilities=named.dialect_probabilities)
-                utterances[index].result = result
+                found[index] = result
+        return check_coverage(self.engine, stretches, [found[index] for index in sorted(found)], options)
 
 
 def live_model(engine: SpeechEngine, ensemble: Ensemble | None) -> WholeUtterances:

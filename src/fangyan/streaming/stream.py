@@ -14,11 +14,11 @@ from fangyan.audio.silero import FRAME
 from fangyan.audio.speech import Span, SpeechSegmenter
 from fangyan.corpus.clip import Clip
 from fangyan.errors import ModelError, UsageError
-from fangyan.recognition.assembly import Draft
+from fangyan.recognition.assembly import Draft, Passage
 from fangyan.recognition.cutting import LEAST_SAMPLES, Stretch
-from fangyan.recognition.decoded import Decoded, Named
+from fangyan.recognition.decoded import Checked, Named
 from fangyan.recognition.options import Options
-from fangyan.results import Segment
+from fangyan.results import Gap, Segment
 from fangyan.streaming.model import ChunkByChunk, WholeUtterances
 from fangyan.streaming.timing import Timing
 from fangyan.streaming.utterance import Utterance, samples_for
@@ -32,10 +32,12 @@ _CLIP = Clip("stream")
 class Update(Segment):
     """An utterance so far, in place of any earlier update with the same `start`.
 
-    Each utterance ends with one final update, whose text is empty if it withdraws what was shown.
+    Each utterance ends with a final update, and one more for each change of language in it. The text of a
+    final update is empty if it withdraws what was shown, or only reports `gaps`.
     """
 
     final: bool = False
+    gaps: tuple[Gap, ...] = ()
 
 
 class Stream:
@@ -52,6 +54,9 @@ class Stream:
             raise UsageError("A stream always detects speech, so it has no challenge mode.")
         self._model, self._options, self._pcm, self._timing = model, options, pcm, timing
         self._segmenter = SpeechSegmenter(model.engine.max_seconds, timing.endpoint_ms / 1000, live=True)
+        self._draft = Draft(
+            _CLIP, options
+        )  # Never added to: a stream that kept its past would grow without end.
         self._inbox: deque[np.ndarray] = deque()
         # The feeding thread writes only the first two, and the advancing thread only the rest.
         self._fed, self._ended = 0, False
@@ -135,50 +140,49 @@ class Stream:
         return utterance
 
     def _report(self, utterances: Iterable[Utterance]) -> list[Update]:
-        updates = []
+        updates: list[Update] = []
         try:
             for utterance in utterances:
                 if utterance.error:
                     raise utterance.error
-                updates.append(
-                    self._partial(utterance) if utterance is self._open else self._final(utterance)
-                )
+                updates += self._partial(utterance) if utterance is self._open else self._final(utterance)
         except ModelError as error:
             self.error, self._open = error, None
         self.done, self._due = self._drained or self.error is not None, self._next_due()
-        return [update for update in updates if update]
+        for sound in self._segmenter.take_passed_over():
+            gap = self._draft.passed_over(*sound, 0)
+            updates.append(Update(gap.start, gap.end, None, "", final=True, gaps=(gap,)))
+        return sorted(updates, key=lambda update: update.start)
 
-    def _partial(self, utterance: Utterance) -> Update | None:
+    def _partial(self, utterance: Utterance) -> list[Update]:
         assert isinstance(self._model, ChunkByChunk)
         guess = self._model.guess(utterance)
         if not guess.pieces:
-            return None
+            return []
         if self._named is None and utterance.encoded >= _NAMING_FRAMES:
             self._named = self._model.name_dialect(utterance, self._options)
         if named := self._named:
             guess = replace(guess, region=named.region, dialect_probabilities=named.dialect_probabilities)
-        heard = utterance.span.samples[: samples_for(utterance.encoded)]
-        update = self._update(Span(utterance.span.start, heard), guess, final=False)
-        if update is None or update.text == utterance.shown:
-            return None
-        utterance.shown = update.text
-        return update
+        span = utterance.span
+        heard = Stretch(span.start, 0, span.samples[: samples_for(utterance.encoded)], span.probabilities)
+        segments = self._draft.passage(heard, Checked(guess, [(0, 0, guess)])).segments
+        if not segments or segments[0].text == utterance.shown:
+            return []
+        utterance.shown = segments[0].text
+        return [_update(segments[0], final=False)]
 
-    def _final(self, utterance: Utterance) -> Update | None:
+    def _final(self, utterance: Utterance) -> list[Update]:
         span, result = utterance.span, utterance.result
-        if result and (update := self._update(span, result, final=True)):
-            self._named = Named(result.dialect_probabilities, result.region)
-            return update
+        passage = self._draft.passage(Stretch.of(span), result) if result else Passage()
+        if result and passage.segments:
+            self._named = Named(result.first.dialect_probabilities, result.first.region)
+        elif not (utterance.shown or passage.gaps):
+            return []
         start, end = (round(sample / SAMPLE_RATE, 3) for sample in (span.start, span.end))
-        return Update(start, end, None, "", final=True) if utterance.shown else None
-
-    def _update(self, span: Span, decoded: Decoded, final: bool) -> Update | None:
-        # A draft for each, since a stream that kept its past would grow without end.
-        passage = Draft(_CLIP, self._options).passage(Stretch(span.start, 0, span.samples), decoded)
-        if not passage.segments:
-            return None
-        [segment] = passage.segments
-        return Update(**{field.name: getattr(segment, field.name) for field in fields(segment)}, final=final)
+        *earlier, last = [
+            _update(each, final=True) for each in passage.segments or [Segment(start, end, None, "")]
+        ]
+        return [*earlier, replace(last, gaps=passage.gaps)]
 
     def _next_due(self) -> int:
         """Speech detection costs by the call, so it waits until a chunk or an utterance could be complete."""
@@ -189,6 +193,10 @@ class Stream:
             # A chunk that is overdue lies in a pause, and waits to see whether the speech goes on.
             due = min(due, chunk_end if chunk_end > self._heard else self._heard + 4 * FRAME)
         return math.ceil(due / FRAME) * FRAME
+
+
+def _update(segment: Segment, final: bool) -> Update:
+    return Update(**{field.name: getattr(segment, field.name) for field in fields(segment)}, final=final)
 
 
 @torch.inference_mode()

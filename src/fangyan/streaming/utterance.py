@@ -11,7 +11,7 @@ from fangyan.errors import ModelError
 from fangyan.models.family import Samples
 from fangyan.nn.layers import Subsampling
 from fangyan.nn.surroundings import EncoderCache
-from fangyan.recognition.decoded import Decoded
+from fangyan.recognition.decoded import Checked
 
 _STEP = Subsampling.STRIDE * HOP  # Samples from one encoder frame to the next,
 _REACH = Subsampling.CONTEXT * HOP + WINDOW  # and those that each one reads.
@@ -31,7 +31,7 @@ class Utterance:
     path: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
     path_score: float = 0.0
     shown: str = ""  # The text of the last partial result.
-    result: Decoded | None = None
+    result: Checked | None = None
     error: ModelError | None = None
 
     @property

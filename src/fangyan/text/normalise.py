@@ -33,6 +33,7 @@ def normalise(text: str, script: Script = "simplified") -> str:
 def tokenise(texts: Iterable[str]) -> list[Sequence[str]]:
     """The units of CER in each normalised text: Chinese characters, alphabetic words and numbers."""
     lines = to_script("".join([f"{_bare(text)}\n" for text in texts]), "simplified")  # One call is faster.
+    lines = lines.replace("著", "着")  # One character in Taiwan's script, and two in the others.
     # A run of characters is already a sequence of its tokens.
     return [line if _CHARACTER_RUN.fullmatch(line) else _split(line) for line in lines.split("\n")[:-1]]
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fangyan.text.script import Script, to_script
+from fangyan.text.script import Script, for_readers
 
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana: written without spaces.
 _LETTER = rf"[^\W_{_WIDE}]"
@@ -15,7 +15,8 @@ _WORD = re.compile(
     rf"(?P<core>{_LETTER}+(?:(?:['’.-]|(?<=\d)[,:](?=\d)){_LETTER}+)*|[^\W_])"
     rf"(?P<closing>(?:[^\w\s{_OPENING}]|_)*)"
 )
-_SPACE_BETWEEN_SCRIPTS = re.compile(rf"(?<=[{_WIDE}]) (?={_LETTER})|(?<={_LETTER}) (?=[{_WIDE}])")
+# Chinese keeps a space only between two of its own characters, where it marks the end of a phrase.
+_SPARE_SPACE = re.compile(rf"(?<=[{_WIDE}]) (?![{_WIDE}])|(?<![{_WIDE}]) (?=[{_WIDE}])|(?<=[，。？！]) ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +26,17 @@ class SpeltWord:
     last: float
 
 
-def spell_out(pieces: Sequence[bytes], script: Script) -> tuple[str, list[SpeltWord]]:
+def spell_out(
+    pieces: Sequence[bytes], script: Script, is_cantonese: bool = False
+) -> tuple[str, list[SpeltWord]]:
     """The text of the pieces in one script, and its words. Text without a word counts as empty."""
     written, places = _decode(pieces)
-    text = to_script(written, script)
-    if len(text) != len(written):
-        text = "".join(to_script(character, script)[:1] for character in written)
+    text = for_readers(written, script, is_cantonese)
     words = [
         SpeltWord("".join(match[0].split()), places[match.start("core")][0], places[match.end("core") - 1][1])
         for match in _WORD.finditer(text)
     ]
-    return _SPACE_BETWEEN_SCRIPTS.sub("", " ".join(text.split())) if words else "", words
+    return _SPARE_SPACE.sub("", " ".join(text.split())) if words else "", words
 
 
 def _decode(pieces: Sequence[bytes]) -> tuple[str, list[tuple[float, float]]]:

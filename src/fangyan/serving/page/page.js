@@ -64,11 +64,16 @@ function segmentRow(segment) {
   return element("p", {}, timed(element("button", {}, clock(segment.start)), segment), text);
 }
 
-function showUpdate({ start, text, final }) {
+function gapRow(gap) {
+  const note = say(element("span", { className: "note" }), gap.cause === "no-text" ? "noTextGap" : "soundGap");
+  return element("p", { className: "gap" }, timed(element("button", {}, clock(gap.start)), gap), note);
+}
+
+function showUpdate({ start, text, final, gaps }) {
   byId("transcript").querySelector(".partial")?.remove();
-  if (!text) return;
   const time = element("button", { disabled: true }, clock(start));
-  byId("transcript").append(element("p", { className: final ? "" : "partial" }, time, element("span", {}, text)));
+  const row = element("p", { className: final ? "" : "partial" }, time, element("span", {}, text));
+  byId("transcript").append(...(text ? [row] : []), ...gaps.map(gapRow));
   byId("transcript").scrollTop = byId("transcript").scrollHeight;
 }
 
@@ -99,7 +104,9 @@ function offerSubtitles(subtitles) {
 function showResult(result) {
   const heard = result.segments.length > 0;
   showDialects(result.dialect_probabilities);
-  byId("transcript").replaceChildren(...result.segments.filter((each) => each.text).map(segmentRow));
+  const rows = [...result.segments.filter((each) => each.text), ...(model.transcribes ? result.gaps : [])];
+  rows.sort((one, other) => one.start - other.start);
+  byId("transcript").replaceChildren(...rows.map((each) => (each.cause ? gapRow(each) : segmentRow(each))));
   words = [...byId("transcript").querySelectorAll(".word")];
   const ignored = result.ignored_hotwords?.join("、");
   if (ignored) byId("ignored").append(say(element("span"), "ignored"), ignored);

@@ -24,6 +24,8 @@ export const PHRASES = {
   clickWord: ["Click a word to play from there.", "点击任意字词，从该处播放。"],
   cannotPlay: ["This browser cannot play the file.", "浏览器无法播放此文件。"],
   noSpeech: ["No speech was heard.", "未检测到语音。"],
+  noTextGap: ["(Speech that got no text)", "（此处有语音，未能转写）"],
+  soundGap: ["(Loud sound that was not taken for speech)", "（此处有较响的声音，未识别为语音）"],
   noText: ["This model names dialects but writes no text.", "此模型只识别方言种类，不转写文字。"],
 
   // Failures, by the server's codes. Its own message, in English, follows as the detail.
