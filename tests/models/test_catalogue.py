@@ -22,9 +22,9 @@ def test_no_two_models_share_weights_or_a_repository():
 
 def test_dolphin_files_and_repositories_follow_the_makers_spelling():
     default = CATALOGUE[DEFAULT_MODEL]
-    assert list(default.files) == ["train.yaml", "units.txt", "global_cmvn", "small.cn.pt"]
+    assert list(default.files) == ["train.yaml", "units.txt", "small.cn.pt"]
     assert default.repositories["huggingface"][0] == "DataoceanAI1/dolphi-cn-dialect-small"
-    assert "DataoceanAI/dolphin-cn-dialect-small" in default.repositories["modelscope"]
+    assert default.repositories["modelscope"][0] == "DataoceanAI/dolphin-cn-dialect-small"
     assert "base.cn.streaming.pt" in CATALOGUE["dolphin-cn-base-streaming"].files
 
 

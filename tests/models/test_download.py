@@ -1,6 +1,7 @@
 """The real hub clients against mock hubs on loopback. They read settings on import, hence the subprocess."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -17,11 +18,11 @@ from fangyan.models.catalogue import CATALOGUE
 
 MODEL = "dolphin-cn-small"
 WEIGHTS = "small.cn.pt"
-FILES = {"train.yaml": b"a: 1", "units.txt": b"x 0", "global_cmvn": b"{}", WEIGHTS: bytes(range(256)) * 40}
+FILES = {"train.yaml": b"a: 1", "units.txt": b"x 0", WEIGHTS: bytes(range(256)) * 40}
 DIGESTS = dict.fromkeys(FILES) | {WEIGHTS: hashlib.sha256(FILES[WEIGHTS]).hexdigest()}
 
 LOCATE = f"""
-import sys, time
+import json, sys, time
 from dataclasses import replace
 from fangyan.errors import ModelError
 from fangyan.models.catalogue import CATALOGUE
@@ -33,7 +34,7 @@ def stay_on_loopback(event, arguments):
 
 sys.addaudithook(stay_on_loopback)
 time.sleep = lambda seconds: None
-CATALOGUE["{MODEL}"] = replace(CATALOGUE["{MODEL}"], files={DIGESTS})
+CATALOGUE["{MODEL}"] = replace(CATALOGUE["{MODEL}"], **json.loads(sys.argv[2]))
 try:
     print(locate("{MODEL}", sys.argv[1]))
 except ModelError as error:
@@ -52,18 +53,33 @@ class Handler(BaseHTTPRequestHandler):
             hub.stopping.wait()
         elif hub.fault == "refuse":
             self.send_error(403)
-        elif f"/{hub.repository}/" not in url.path or name not in FILES:
+        elif f"/{hub.repository}/" not in url.path:
+            self.send_error(hub.absent)
+        elif hub.history and "/commits/" in url.path:
+            facts = {"authors": [], "date": "2026-01-01T00:00:00.000Z", "title": "", "message": ""}
+            self.send_file(json.dumps([{"id": each} | facts for each in hub.history]).encode(), None)
+        elif name not in FILES:
             self.send_error(404)
+        elif hub.history:
+            self.send_revision(url.path.split("/")[-2], name)
         else:
             self.send_file(FILES[name], hub.fault if name == WEIGHTS else None)
 
     do_HEAD = do_GET
 
-    def send_file(self, body, fault):
+    def send_revision(self, revision, name):
+        history = self.server.history
+        commit = next(iter(history)) if revision == "main" else revision
+        if commit in history:
+            self.send_file(history[commit] if name == WEIGHTS else FILES[name], None, commit)
+        else:
+            self.send_error(404)
+
+    def send_file(self, body, fault, commit="c" * 40):
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", hashlib.sha1(body).hexdigest())
-        self.send_header("X-Repo-Commit", "c" * 40)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("X-Repo-Commit", commit)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write({None: body, "corrupt": body[::-1]}.get(fault, body[: len(body) // 2]))
@@ -75,6 +91,7 @@ class Handler(BaseHTTPRequestHandler):
 def mock_hub(repository):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.repository, hub.fault, hub.asked, hub.stopping = repository, None, [], threading.Event()
+        hub.absent, hub.history = 404, {}  # The history gives each commit's weights, newest first.
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         yield hub
         hub.stopping.set()
@@ -88,21 +105,22 @@ def huggingface():
 
 @pytest.fixture
 def modelscope():
-    yield from mock_hub("DataoceanAI/dolphin-cn-dialect-small")  # The second spelling.
+    yield from mock_hub("DataoceanAI/dolphi-cn-dialect-small")  # The second spelling.
 
 
 @pytest.fixture
 def locate(huggingface, modelscope, tmp_path):
-    def run(hub="auto", **settings):
+    def run(hub="auto", entry=None, **settings):
         environment = {
             "PATH": os.environ["PATH"],
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             "HOME": str(tmp_path),
             "HF_ENDPOINT": f"http://127.0.0.1:{huggingface.server_port}",
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "MODELSCOPE_ENDPOINT": f"http://127.0.0.1:{modelscope.server_port}",
             "MODELSCOPE_DOWNLOAD_MAX_RETRIES": "0",
         }
-        command = [sys.executable, "-c", LOCATE, hub]
+        command = [sys.executable, "-c", LOCATE, hub, json.dumps({"files": DIGESTS} | (entry or {}))]
         done = subprocess.run(
             command, env=environment | settings, capture_output=True, text=True, timeout=120
         )
@@ -127,6 +145,19 @@ def test_only_needed_files_are_fetched_and_then_no_hub_is_needed(hub, locate, hu
     assert contents(again) == FILES
     assert again.stdout.endswith("clients:\n")
     assert used.asked == unused.asked == []
+
+
+@pytest.mark.parametrize("revision", ["a" * 40, None, "f" * 40], ids=["known", "unknown", "gone"])
+def test_weights_that_have_been_replaced_are_found_in_the_history(locate, huggingface, revision):
+    huggingface.history = {"c" * 40: b"newest", "b" * 40: b"newer", "a" * 40: FILES[WEIGHTS]}
+    assert contents(locate("huggingface", {"revision": revision})) == FILES
+
+
+def test_modelscope_may_give_any_answer_for_a_wrong_name_and_its_own_copy_of_the_units(locate, modelscope):
+    modelscope.absent = 400
+    entry = {"files": DIGESTS | {"units.txt": "0" * 64}}
+    done = locate("auto", entry)
+    assert contents(done) == FILES and "modelscope" in done.stdout.splitlines()[0]
 
 
 def test_an_unreachable_hub_gives_way_to_the_other(locate, huggingface):

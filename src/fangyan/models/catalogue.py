@@ -20,6 +20,13 @@ class Entry:
     licence: str
     repositories: Mapping[Hub, tuple[str, ...]]  # Every spelling of the same repository, likeliest first.
     files: Mapping[str, str | None]  # Name to SHA-256 where known. Small files first, so failures come early.
+    revision: str | None = None  # A commit on Hugging Face that is known to hold these files.
+    seen_on_huggingface: tuple[str, ...] = ()  # Files whose copies elsewhere may differ, as in line endings.
+
+    def digests(self, hub: Hub) -> dict[str, str | None]:
+        """The files, each with the SHA-256 that it must have on a hub, if that is known."""
+        unknown = () if hub == "huggingface" else self.seen_on_huggingface
+        return {name: None if name in unknown else digest for name, digest in self.files.items()}
 
     @property
     def abilities(self) -> tuple[str, ...]:
@@ -32,8 +39,10 @@ class Entry:
         return ("transcription", "hotwords", *dialect, "character times", *streaming)
 
 
-def _dolphin(variant: str, megabytes: int, weights: str, known: Mapping[str, str] | None = None) -> Entry:
-    # The makers published the small model as "dolphi", and have listed it under both spellings.
+def _dolphin(
+    variant: str, megabytes: int, weights: str, units: str | None = None, revision: str | None = None
+) -> Entry:
+    # The makers have listed the small model under two spellings. It is "dolphi" on Hugging Face alone.
     stems = ("dolphi", "dolphin") if variant == "small" else ("dolphin",)
     names = [f"{stem}-cn-dialect-{variant}" for stem in stems]
     size, *rest = variant.split("-")
@@ -44,17 +53,15 @@ def _dolphin(variant: str, megabytes: int, weights: str, known: Mapping[str, str
         licence="Apache-2.0",
         repositories={
             "huggingface": tuple(f"{o}/{name}" for o in ("DataoceanAI1", "DataoceanAI") for name in names),
-            "modelscope": tuple(f"DataoceanAI/{name}" for name in names),
+            "modelscope": tuple(f"DataoceanAI/{name}" for name in reversed(names)),
         },
-        files={
-            **dict.fromkeys(("train.yaml", "units.txt", "global_cmvn")),
-            **(known or {}),
-            ".".join((size, "cn", *rest, "pt")): weights,
-        },
+        files={"train.yaml": None, "units.txt": units, ".".join((size, "cn", *rest, "pt")): weights},
+        revision=revision,
+        seen_on_huggingface=("units.txt",),
     )
 
 
-def _whisper(size: str, megabytes: int, weights: str) -> Entry:
+def _whisper(size: str, megabytes: int, weights: str, revision: str) -> Entry:
     name = f"whisper-{size}"
     return Entry(
         name=name,
@@ -66,10 +73,11 @@ def _whisper(size: str, megabytes: int, weights: str) -> Entry:
             **dict.fromkeys(("config.json", "generation_config.json", "tokenizer.json")),
             "model.safetensors": weights,
         },
+        revision=revision,
     )
 
 
-def _qwen(size: str, megabytes: int, weights: Mapping[str, str | None]) -> Entry:
+def _qwen(size: str, megabytes: int, weights: Mapping[str, str | None], revision: str) -> Entry:
     # The original layout, whose hashes are known.
     repository = (f"Qwen/Qwen3-ASR-{size}",)
     tokenizer = ("tokenizer_config.json", "vocab.json", "merges.txt")
@@ -82,27 +90,27 @@ def _qwen(size: str, megabytes: int, weights: Mapping[str, str | None]) -> Entry
         licence="Apache-2.0",
         repositories={"huggingface": repository, "modelscope": repository},
         files={**dict.fromkeys(("config.json", *tokenizer, *others)), **weights},
+        revision=revision,
     )
 
 
-_DOLPHIN_SMALL_TABLES = {
-    "units.txt": "1325172a696c68215206057f74be3fd527f54413173fad55dca04349e5070699",
-    "global_cmvn": "b1d75d6230fbbd34ae8eefc2f2488cfcb28b9894af7f14f27dc1576f081258f3",
-}
+_DOLPHIN_SMALL_UNITS = "1325172a696c68215206057f74be3fd527f54413173fad55dca04349e5070699"
 _FIRERED_CMVN = "6efba6105429d1630c05d818d956bfe4edfad37a04b3b27bb5a029b9adb37945"
 _ENTRIES = (
     _dolphin(
         "small",
         1700,
         "1cee2b8d2133cabb36567625a832d4033569e27eaf5f98df9be1139ec6068bbb",
-        _DOLPHIN_SMALL_TABLES,
+        _DOLPHIN_SMALL_UNITS,
+        "eb6854969b5715cfccf4a9297a75f189343700dc",
     ),
     _dolphin("base", 450, "6c7a746c225f0f406053c9ebbdced7b79cfb91051d8060da3f1a26aa7913648b"),
     _dolphin(
         "small-streaming",
         1700,
         "bba8688ed33841b5f8b4578370be553f4557739c406dc7298f22985f7b061faf",
-        _DOLPHIN_SMALL_TABLES,
+        _DOLPHIN_SMALL_UNITS,
+        "f8e0bf3f0827ec24a2bb60e398e8e49ef2b5fd64",
     ),
     _dolphin("base-streaming", 450, "62e4c11fe1e0e42bd34e444172c5a05e792c4b5a03750f794fa3206fc0649cd7"),
     _dolphin("small-prompt", 1700, "fdd09034024fc3aee16c89f678461791b2eb4ac0ae880da4ea6141e0e32f409b"),
@@ -120,6 +128,7 @@ _ENTRIES = (
             "dict.txt": None,
             "model.pth.tar": "4677cbd30988d63ed3e777f6a42a1e5260a3865317f6e15e488bef40954f7054",
         },
+        revision="2304afed56eacfee6256dee5937ed22ffa0b64ec",
     ),
     Entry(
         name="firered-lid",
@@ -132,11 +141,13 @@ _ENTRIES = (
             "dict.txt": None,
             "model.pth.tar": "7dee2a280e9b11d5241a0e3d4fa60ee1520a036a2e8385f17960371cfea10093",
         },
+        revision="1bb4d285c8456429385d9c0810300df4297bc11b",
     ),
     _qwen(
         "0.6B",
         1881,
         {"model.safetensors": "79d6cbd4c98c7bbffe9db2edac07f56cd6637d0d5944b27f6c2b8353840323ea"},
+        "5eb144179a02acc5e5ba31e748d22b0cf3e303b0",
     ),
     _qwen(
         "1.7B",
@@ -150,11 +161,32 @@ _ENTRIES = (
                 "6e0b9d9e09e2e0238e7ef3cc8a484ab387e91b90f1900bedf88bc92d7929ccfc"
             ),
         },
+        "7278e1e70fe206f11671096ffdd38061171dd6e5",
     ),
-    _whisper("tiny", 154, "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395"),
-    _whisper("base", 293, "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b"),
-    _whisper("small", 969, "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b"),
-    _whisper("large-v3-turbo", 1621, "542566a422ae4f3fd23f1ba11add198fca01bbf82e66e6a2857b3f608b1eb9d1"),
+    _whisper(
+        "tiny",
+        154,
+        "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395",
+        "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    ),
+    _whisper(
+        "base",
+        293,
+        "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b",
+        "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    ),
+    _whisper(
+        "small",
+        969,
+        "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
+        "973afd24965f72e36ca33b3055d56a652f456b4d",
+    ),
+    _whisper(
+        "large-v3-turbo",
+        1621,
+        "542566a422ae4f3fd23f1ba11add198fca01bbf82e66e6a2857b3f608b1eb9d1",
+        "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
+    ),
 )
 CATALOGUE: dict[str, Entry] = {entry.name: entry for entry in _ENTRIES}
 

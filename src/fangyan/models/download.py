@@ -6,7 +6,9 @@ needs no network and does not wait for a client to be imported.
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from fangyan.errors import ModelError, UsageError
@@ -17,6 +19,7 @@ from fangyan.recognition.options import require_choice
 _HUB_NAMES: dict[Hub, str] = {"huggingface": "Hugging Face", "modelscope": "ModelScope"}
 # Hugging Face answers 401 for a repository that does not exist.
 _ABSENT_STATUSES = (401, 404)
+_MOST_COMMITS = 50  # To look through for weights that have been replaced.
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 _MODELSCOPE_DEFAULTS = {
     # Left alone, the client waits six minutes on a stalled hub, and gives up a slow transfer after an hour.
@@ -61,13 +64,13 @@ def cached_folder(entry: Entry) -> Path | None:
     for hub, repositories in entry.repositories.items():
         for repository in repositories:
             for folder in _snapshots(hub, repository):
-                if _is_complete(entry, folder):
+                if _is_complete(entry, hub, folder):
                     return folder
     return None
 
 
-def _is_complete(entry: Entry, folder: Path) -> bool:
-    return all(_is_intact(folder / name, digest) for name, digest in entry.files.items())
+def _is_complete(entry: Entry, hub: Hub, folder: Path) -> bool:
+    return all(_is_intact(folder / name, digest) for name, digest in entry.digests(hub).items())
 
 
 def _is_intact(path: Path, digest: str | None) -> bool:
@@ -103,31 +106,64 @@ def _download(entry: Entry, choice: Hub) -> Path:
                 return _fetch_repository(entry, hub, repository)
             except Exception as error:  # The clients raise their HTTP libraries' errors beside their own.
                 _raise_if_disk_error(error, entry, hub)
-                causes[hub] = _describe(error)
-                if _http_status(error) not in _ABSENT_STATUSES:
-                    break  # Another spelling would meet the same fault.
+                is_absent = _http_status(error) in _ABSENT_STATUSES
+                if hub not in causes or not is_absent:
+                    causes[hub] = _describe(error)
+                # Another spelling would meet the same fault, unless this is how ModelScope refuses a name.
+                if _timed_out(error) or (hub == "huggingface" and not is_absent):
+                    break
     raise ModelError(_failure_message(entry, causes))
 
 
 def _fetch_repository(entry: Entry, hub: Hub, repository: str) -> Path:
-    fetch = _from_huggingface if hub == "huggingface" else _from_modelscope
-    for name, digest in entry.files.items():
+    fetch: Callable[..., Path] = _from_modelscope
+    if hub == "huggingface":
+        fetch = partial(_from_huggingface, revision=_find_revision(entry, repository))
+    for name, digest in entry.digests(hub).items():
         copies = [folder / name for folder in _snapshots(hub, repository)]
         damaged = any(copy.exists() and not _is_intact(copy, digest) for copy in copies)
         path = fetch(repository, name, force=damaged)
         if not _is_intact(path, digest):
             raise ModelError(f"{path} is not the published file: it was damaged or has been replaced")
-    if not _is_complete(entry, path.parent):
+    if not _is_complete(entry, hub, path.parent):
         raise ModelError("the repository changed during the download")
     return path.parent
 
 
-def _from_huggingface(repository: str, name: str, force: bool) -> Path:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+def _find_revision(entry: Entry, repository: str) -> str:
+    """The revision on Hugging Face that holds the known weights, which its makers may since have replaced.
 
-    # Ask once first: a download retries an unreachable hub for minutes, while the other may be at hand.
-    get_hf_file_metadata(hf_hub_url(repository, name))
-    return Path(hf_hub_download(repository, name, cache_dir=_cache_root("huggingface"), force_download=force))
+    These requests are made once each: a download retries an unreachable hub for minutes.
+    """
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, list_repo_commits
+    from huggingface_hub.errors import HfHubHTTPError
+
+    name, digest = list(entry.files.items())[-1]
+
+    def digest_at(revision: str) -> str | None:
+        """The hub tags a large file with its SHA-256."""
+        try:
+            return get_hf_file_metadata(hf_hub_url(repository, name, revision=revision)).etag
+        except HfHubHTTPError as error:
+            if _http_status(error) not in _ABSENT_STATUSES:
+                raise
+            return None
+
+    # A mirror, or a repository whose history was rewritten, may lack the known revision.
+    if entry.revision and digest_at(entry.revision):
+        return entry.revision
+    if digest_at("main") != digest:
+        with suppress(HfHubHTTPError):
+            commits = (commit.commit_id for commit in list_repo_commits(repository)[:_MOST_COMMITS])
+            return next((commit for commit in commits if digest_at(commit) == digest), "main")
+    return "main"
+
+
+def _from_huggingface(repository: str, name: str, force: bool, revision: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    cache = _cache_root("huggingface")
+    return Path(hf_hub_download(repository, name, revision=revision, cache_dir=cache, force_download=force))
 
 
 def _from_modelscope(repository: str, name: str, force: bool) -> Path:
@@ -150,6 +186,10 @@ def _http_status(error: Exception) -> int | None:
     return next(filter(None, statuses), None)
 
 
+def _timed_out(error: Exception) -> bool:
+    return any(isinstance(link, TimeoutError) for link in _chain(error))
+
+
 def _raise_if_disk_error(error: Exception, entry: Entry, hub: Hub) -> None:
     for link in _chain(error):
         if isinstance(link, OSError) and link.errno in _DISK_ERRORS:
@@ -167,7 +207,7 @@ def _describe(error: Exception) -> str:
         outcome = "did not find or would not give the model" if status in _ABSENT_STATUSES else "refused"
         return f"the hub {outcome} (HTTP {status})"
     links = list(_chain(error))
-    if any(isinstance(link, TimeoutError) for link in links):
+    if _timed_out(error):
         return "the hub stopped answering (timed out)"
     return (
         f"the connection or transfer failed ({' '.join(str(links[-1]).split()) or type(links[-1]).__name__})"
