@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from fangyan.models.download import resolve
 from tests.output.fake_recognizer import contents, read, write
 
-COMMAND = ("transcribe", "in", "--model", "model", "--precision", "float32", "-o", "out/rows.jsonl")
+MODEL = "dolphin-cn-small"
+COMMAND = ("transcribe", "in", "--model", MODEL, "--precision", "float32", "-o", "out/rows.jsonl")
 SCHEMA = """
 CREATE TABLE results (mark TEXT PRIMARY KEY, job TEXT, audio TEXT, transcript BLOB);
 CREATE TABLE files (name BLOB PRIMARY KEY, job TEXT);
@@ -49,8 +51,12 @@ def digest(*values):
 
 
 @pytest.fixture(autouse=True)
-def killed_after_the_first_clip(fake):
-    models = [["model", {"weights.pt": sha256(b"1")}]]
+def killed_after_the_first_clip(fake, monkeypatch):
+    names = {*resolve(MODEL).files, "global_cmvn"}
+    for name in names:
+        write(f"model/{name}", name)
+    monkeypatch.setattr("fangyan.jobs.task.cached_folder", lambda entry: Path("model"))
+    models = [[MODEL, {name: sha256(name.encode()) for name in names}]]
     fingerprint = digest("0.1.0", models, [], OPTIONS, [False, 0, "cpu", "float32"])
     job = digest(fingerprint, "jsonl", [str(Path("in").resolve())])
     mark, audio = digest(fingerprint, "a", None, None, None), sha256(Path("in/a.wav").read_bytes())

@@ -77,6 +77,7 @@ class Task:
         earlier = {name: options[name] for name in _FORMAT_1_OPTIONS}
         if options != asdict(Options()) | earlier:
             return current
+        models = [(model, digests | _format_1_extras(model)) for model, digests in models]
         return f"{current} {digest_of(_FORMAT_1_RELEASE, models, identifiers, earlier, setting)}"
 
     def _model_digests(self, model: str) -> dict[str, str]:
@@ -94,6 +95,12 @@ class Task:
 
 def digest_of(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _format_1_extras(model: str) -> dict[str, str]:
+    """Format 1 also counted a file that came with each Dolphin, and that is no longer downloaded."""
+    folder = cached_folder(source) if isinstance(source := resolve(model), Entry) else None
+    return {file.name: file_digest(file) for file in folder.glob("global_cmvn")} if folder else {}
 
 
 def _may_be_model(file: Path) -> bool:
