@@ -97,10 +97,15 @@ def _firered_lid(cache: Path, tiny: bool) -> Lineup:
     return Lineup(sides, {"fangyan": ["makers"]}, True)
 
 
+def whisper_folders(name: str, cache: Path) -> tuple[str, str]:
+    """The published model, and its conversion for faster-whisper."""
+    folder = snapshot_download(f"openai/{name}", allow_patterns=["*.json", "merges.txt", "model.safetensors"])
+    return folder, str(_cached(cache / f"{name}-ctranslate2", lambda to: _convert_whisper(folder, to)))
+
+
 def _whisper(cache: Path, tiny: bool) -> Lineup:
     name = "whisper-tiny" if tiny else "whisper-small"
-    folder = snapshot_download(f"openai/{name}", allow_patterns=["*.json", "merges.txt", "model.safetensors"])
-    converted = str(_cached(cache / f"{name}-ctranslate2", lambda to: _convert_whisper(folder, to)))
+    folder, converted = whisper_folders(name, cache)
     variants = {
         "fangyan-float32": Side("ours", name, {"precision": "float32"}),
         "fangyan-full-window": Side("ours", name, {"full_window": True}),

@@ -40,12 +40,12 @@ def render(title: str, threads: int, lineup: Lineup, clips: list[Clip], measurem
         f"{title}: {len(clips)} clips, {seconds:.1f} s of audio; {threads} threads, "
         f"{os.cpu_count()} cores of {processor}.",
         conditions(lineup),
-        _table(_cost_rows(measurements, timed)),
+        table(_cost_rows(measurements, timed)),
         MEMORY,
         "\n".join(_ratios(lineup, timed)),
     ]
     if not lineup.random_weights:
-        parts.append(_table(_accuracy_rows(clips, timed)))
+        parts.append(table(_accuracy_rows(clips, timed)))
     return "\n\n".join(part for part in parts if part)
 
 
@@ -56,7 +56,7 @@ def conditions(lineup: Lineup) -> str:
     return f"{EQUAL_WORK} {STEERED[steering]}" if steering else EQUAL_WORK
 
 
-def _table(rows: Iterator[list[str]]) -> str:
+def table(rows: Iterator[list[str]]) -> str:
     head = next(rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
 
