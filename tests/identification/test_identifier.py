@@ -31,7 +31,7 @@ class NearestMean:
 def test_the_folder_is_versioned_and_holds_no_pickle(trained):
     assert sorted(path.name for path in trained.iterdir()) == ["identifier.json", "identifier.safetensors"]
     description = json.loads((trained / "identifier.json").read_text("utf-8"))
-    assert (description["format"], description["labels"]) == (1, ["early", "late"])
+    assert (description["format"], description["labels"]) == (2, ["early", "late"])
 
 
 @pytest.mark.parametrize("back_end", ["linear", "neural", "tabpfn"])
@@ -137,7 +137,7 @@ def test_only_a_short_way_to_the_model_is_written(tmp_path, monkeypatch, model, 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2}, "Upgrade fangyan"), ({"weights": "0"}, "is damaged"), ({"encoders": 3}, "is damaged")],
+    [({"format": 99}, "Upgrade fangyan"), ({"weights": "0"}, "is damaged"), ({"encoders": 3}, "is damaged")],
 )
 def test_a_newer_or_damaged_folder_is_refused(trained, tmp_path, change, message):
     path = shutil.copytree(trained, tmp_path / "copy") / "identifier.json"

@@ -8,7 +8,11 @@ import torch
 
 import fangyan
 from fangyan.audio.decode import read_samples
+from fangyan.audio.effects import telephone
+from fangyan.audio.features import fbank
+from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.download import locate
+from tests.oracles import dolphin
 from tests.oracles import whisper as makers
 from tests.oracles.compare import differences, our_tokens
 from tests.oracles.fbank import kaldi_fbank
@@ -51,6 +55,18 @@ def test_outputs_match(pair, clips, name, monkeypatch):
     for samples in clips[:2]:
         found = differences(engine, oracle, samples)
         assert max(found.values()) < 1e-3, found
+
+
+def test_dolphins_features_follow_the_makers_dither(tiny, speech):
+    folder = tiny("dolphin", dither=0.1)
+    family, oracle = open_checkpoint(folder).family, dolphin.load(folder)
+    torch.manual_seed(0)
+    for samples in (np.zeros(160_000, np.float32), telephone(speech)):
+        theirs, ours = oracle.features(samples), family.features(samples, False)
+        # The mean of a logarithm lies below the logarithm of the mean, most in the narrowest bands.
+        assert (ours - theirs).mean(0).abs().max() < 0.7 and (ours - theirs).mean().abs() < 0.3
+        assert (fbank(samples) - theirs).mean(0).abs().max() > 5
+        assert family.features(samples[1600:], False).allclose(ours[10:], atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["dolphin", "firered"])

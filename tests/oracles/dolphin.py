@@ -40,14 +40,19 @@ PROMPT_START, PROMPT_END, NO_TIMESTAMP = 106, 107, 109
 KERNEL = 31
 
 
-def write_checkpoint(folder, size="tiny", seed=0, *, causal=False, prompt=False, hotword_module=False):
-    """Write `<name>.pt`, train.yaml, units.txt and global_cmvn; returns the folder."""
+def write_checkpoint(
+    folder, size="tiny", seed=0, *, causal=False, prompt=False, hotword_module=False, dither=0.0
+):
+    """Write `<name>.pt`, train.yaml, units.txt and global_cmvn; returns the folder.
+
+    The published `dither` is 0.1, with which the makers' results differ from run to run.
+    """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     shape = SIZES[size]
     tokens = vocabulary(_special_tokens(prompt), shape.tokens)
     write_symbol_table(folder / "units.txt", tokens)
-    config = _config(shape, len(tokens), causal, hotword_module)
+    config = _config(shape, len(tokens), causal, hotword_module, dither)
     (folder / "train.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
     frames = 1_000_000
     sums, squares = filterbank_statistics(frames)
@@ -76,7 +81,7 @@ def _special_tokens(prompt):
     return [f"<{name}>" for name in names]
 
 
-def _config(shape, token_count, causal, hotword_module):
+def _config(shape, token_count, causal, hotword_module, dither):
     stack = {
         "attention_heads": shape.heads,
         "linear_units": shape.hidden,
@@ -113,7 +118,7 @@ def _config(shape, token_count, causal, hotword_module):
             "special_tokens": {"<blank>": 0, "<unk>": 1, "<sos>": SOS, "<eos>": EOS},
         },
         "dataset_conf": {
-            "fbank_conf": {"num_mel_bins": 80, "frame_length": 25, "frame_shift": 10, "dither": 0.1}
+            "fbank_conf": {"num_mel_bins": 80, "frame_length": 25, "frame_shift": 10, "dither": dither}
         },
     }
     if hotword_module:
@@ -234,12 +239,11 @@ def load(folder):
 
 
 class Oracle:
-    """The makers' model, on one clip of float32 samples in -1..1, without dither."""
+    """The makers' model, on one clip of float32 samples in -1..1."""
 
     def __init__(self, folder):
         self.package = import_package()
         self.model = load_model(folder, weights_digest(folder))
-        self.model.model_configs["dataset_conf"]["fbank_conf"]["dither"] = 0.0
         self.tokenizer = self.package.init_tokenizer(self.model.model_configs)
 
     def features(self, samples):

@@ -57,7 +57,7 @@ def test_an_interrupted_run_resumes(cli, example, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("fangyan.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
+        ("fangyan.json", lambda data: data.replace(b'"format": 1', b'"format": 9'), "format 9.*Upgrade"),
         ("fangyan.json", lambda data: data.replace(b'"hidden": ', b'"hidden": 1'), "has the shape"),
         ("fangyan.json", lambda data: data[:40], "damaged"),
         ("vocabulary.json", lambda data: b'["a"]', "lists 1 tokens"),

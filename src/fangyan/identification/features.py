@@ -21,7 +21,7 @@ from fangyan.identification.stored import Source
 from fangyan.models.digests import file_digest
 from fangyan.runtime.placement import Placement
 
-FORMAT = 1  # Part of the cache key: raise it when the examples or their pooling change.
+FORMAT = 2  # Part of the cache key: raise it when the examples or their pooling change.
 _EXAMPLES_AT_ONCE = 32  # Bounds the memory that a long clip takes.
 
 

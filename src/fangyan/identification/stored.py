@@ -16,7 +16,7 @@ from fangyan.models.digests import file_digest
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 1  # Raise it when the folder or the pooling changes, and go on reading the older formats.
+FORMAT = 2  # Raise it when the folder or the pooling changes, and go on reading the older formats.
 _DESCRIPTION, _WEIGHTS = "identifier.json", "identifier.safetensors"
 
 
@@ -35,6 +35,7 @@ class StoredIdentifier:
     back_end: str
     labels: tuple[str, ...]
     encoders: tuple[Source, ...]
+    dithered: bool = True  # False in format 1, whose encoders were all given features without dither.
 
     @property
     def weights(self) -> Path:
@@ -123,7 +124,8 @@ def _read(folder: Path) -> StoredIdentifier:
             )
             for each in content["encoders"]
         )
-        stored = StoredIdentifier(folder, content["back_end"], tuple(map(str, content["labels"])), encoders)
+        labels = tuple(map(str, content["labels"]))
+        stored = StoredIdentifier(folder, content["back_end"], labels, encoders, content["format"] > 1)
         if stored.back_end not in get_args(BackEnd):
             raise ValueError(f"there is no {stored.back_end} back end")
         if not stored.weights.is_file() or file_digest(stored.weights) != content["weights"]:

@@ -193,11 +193,13 @@ def open_dolphin(folder: Path) -> Checkpoint:
     weights = Weights(found[0], read_pickle(found[0]))
     config = _config(settings, weights)
     vocabulary = _lower_case(Vocabulary(read_units(folder / "units.txt", config.decoder.vocabulary)))
+    # The makers dither when they recognise too, so the model has never seen a band with no energy.
+    dither = float(settings.get("dataset_conf", {}).get("fbank_conf", {}).get("dither", 0))
 
     def read() -> dict[str, torch.Tensor]:
         return Weights(found[0], read_pickle(found[0])).rename(config, _NAMES, _UNUSED)
 
-    return Checkpoint(Dolphin(config, vocabulary), (found[0], settings_path), read)
+    return Checkpoint(Dolphin(config, vocabulary, dither=dither), (found[0], settings_path), read)
 
 
 def _lower_case(vocabulary: Vocabulary) -> Vocabulary:

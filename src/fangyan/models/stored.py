@@ -19,7 +19,8 @@ from fangyan.models.whisper import Whisper, WhisperSettings
 from fangyan.nn.config import ContextConfig, DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.text.vocabulary import ByteVocabulary, Vocabulary
 
-FORMAT = 1  # Raise it when an older release would misread the folder, and go on reading the older formats.
+# Raise it when an older release would misread the folder, and go on reading the older formats.
+FORMAT = 2  # Format 1 had no dither.
 DESCRIPTION = "fangyan.json"
 _WEIGHTS, _NAMES, _TOKENIZER = "model.safetensors", "vocabulary.json", "tokenizer.json"
 _OUTPUT, _EMBEDDING = "decoder.output.weight", "decoder.embedding.weight"

@@ -1,6 +1,8 @@
 """From a model's name to a recogniser or an identifier that is ready to run."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cache
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -18,6 +20,7 @@ from fangyan.identification.stored import Source, StoredIdentifier, read_identif
 from fangyan.models.catalogue import CATALOGUE, DEFAULT_MODEL, Entry, Hub
 from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.digests import file_digest
+from fangyan.models.dolphin import Dolphin
 from fangyan.models.download import locate, resolve
 from fangyan.models.family import Checkpoint, Samples
 from fangyan.nn.network import Network
@@ -137,18 +140,23 @@ def _ensemble(
     folders = {describe_encoder(folder)[0]: folder for folder in at_hand}
 
     @cache
-    def frozen(folder: Path) -> Encoder:
-        return encoder_of(at_hand.get(folder) or open_engine(folder, placement))
+    def frozen(folder: Path, dithered: bool) -> Encoder:
+        if dithered:
+            return encoder_of(at_hand.get(folder) or open_engine(folder, placement))
+        usual = frozen(folder, True)
+        plain = _without_dither(usual.engine)
+        return usual if plain is usual.engine else encoder_of(plain)
 
     def open_encoder(owner: StoredIdentifier, number: int) -> Encoder:
         source = owner.encoders[number]
         if source.digest not in folders:
             folders[source.digest] = _find_encoder(owner, source, hub)
         if not (tuned := owner.tuned_tensors(number)):
-            return frozen(folders[source.digest])
+            return frozen(folders[source.digest], owner.dithered)
         base = open_checkpoint(folders[source.digest])
         checkpoint = Checkpoint(base.family, (*base.files, owner.weights), lambda: base.read() | tuned)
-        return encoder_of(_own_engine(checkpoint, placement))
+        engine = _own_engine(checkpoint, placement)
+        return encoder_of(engine if owner.dithered else _without_dither(engine))
 
     members = [
         Member(
@@ -158,6 +166,15 @@ def _ensemble(
         for each in stored
     ]
     return Ensemble(stored[0].labels, members, placement, views)
+
+
+def _without_dither(engine: SpeechEngine) -> SpeechEngine:
+    """The same network behind features that have no dither. It is the same engine if they had none."""
+    if not (isinstance(engine, Engine) and isinstance(engine.family, Dolphin) and engine.family.dither):
+        return engine
+    family = copy(engine.family)
+    family.dither = 0.0
+    return replace(engine, family=family)
 
 
 def _find_encoder(owner: StoredIdentifier, source: Source, hub: Hub) -> Path:

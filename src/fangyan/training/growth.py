@@ -75,7 +75,7 @@ def grown_family(family: Family, recipe: Recipe, material: Material) -> Family:
         config = replace(config, context=config.context or ContextConfig())
     if isinstance(family, Dolphin):
         labels = [] if method == "encoder" else material.labels
-        return Dolphin(config, vocabulary, with_labels(family.regions, vocabulary, labels))
+        return Dolphin(config, vocabulary, with_labels(family.regions, vocabulary, labels), family.dither)
     return FireRed(config, vocabulary)
 
 

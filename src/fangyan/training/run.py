@@ -13,12 +13,14 @@ import torch
 from fangyan.corpus.media import find_files
 from fangyan.errors import ModelError
 from fangyan.models.digests import file_digest
+from fangyan.models.dolphin import Dolphin
 from fangyan.models.download import resolve
 from fangyan.training.corpus import NO_LABEL, Corpus, seconds, shown_path, summarise
 from fangyan.training.families import open_start
 from fangyan.training.heard import read_heard, write_heard
 from fangyan.training.loading import Loader
 from fangyan.training.monitor import Monitor
+from fangyan.training.network_task import NetworkTask
 from fangyan.training.processes import Processes
 from fangyan.training.recipe import Recipe
 from fangyan.training.sampling import Sampler
@@ -68,6 +70,7 @@ def _train(recipe: Recipe, overwrite: bool, quiet: bool, check: bool) -> Path:
 
     with workspace.locked() if processes.is_main and not check else nullcontext():
         state = workspace.resume(key, overwrite)
+        _keep_features(task, state)
         _drop_misfits(corpus, validator, state)
         sampler = Sampler(recipe, corpus.training, task.examples.max_seconds)
         steps = sampler.steps()
@@ -112,6 +115,15 @@ def _key(recipe: Recipe, corpus: Corpus, task: Task) -> str:
 
 def _plain(settings: object) -> Any:
     return json.loads(json.dumps(settings, default=shown_path))
+
+
+def _keep_features(task: Task, state: State) -> None:
+    """A run goes on with the features that it began with."""
+    if isinstance(task, NetworkTask) and isinstance(task.family, Dolphin):
+        if state.step:
+            task.family.dither = state.dither
+        else:
+            state.dither = task.family.dither
 
 
 def _drop_misfits(corpus: Corpus, validator: Validator, state: State) -> None:

@@ -18,7 +18,7 @@ from fangyan.errors import ModelError, UsageError
 from fangyan.files import staged
 from fangyan.training.corpus import Skipped
 
-FORMAT = 1  # Of the resume state.
+FORMAT = 2  # Of the resume state. Format 1 had no dither.
 _LOCK_SECONDS = 10  # The workers of a killed run outlive it by up to five, and hold its lock.
 
 
@@ -35,6 +35,7 @@ class State:
     checkpoints: list[tuple[int, float | None]] = field(default_factory=list)  # Step and validation loss.
     history: list[dict[str, Any]] = field(default_factory=list)
     scaler: dict[str, Any] = field(default_factory=dict)
+    dither: float = 0.0  # Of a Dolphin's features.
 
 
 class Workspace:
@@ -75,7 +76,7 @@ class Workspace:
             if self._state.exists():
                 with safe_open(self._state, "pt") as file:
                     saved = file.metadata()
-                if int(saved["format"]) != FORMAT:
+                if int(saved["format"]) > FORMAT:
                     raise UsageError(f"{self._state} was saved by another release of fangyan. {advice}")
                 state = State(**json.loads(saved["state"]))
                 if state.key == key:
