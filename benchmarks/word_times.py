@@ -40,8 +40,9 @@ def main() -> None:
             ]
         count, sizes = sum(len(marked) for _, marked in recordings), np.abs(errors)
         print(
-            f"{name}: {(sizes <= 0.1).sum()} of {count} starts are within 0.1 s ({count - len(errors)} characters "
-            f"were not written). The mean error is {sizes.mean():.3f} s and the largest {sizes.max():.3f} s. "
+            f"{name}: {(sizes <= 0.1).sum()} of {count} starts are within 0.1 s, and "
+            f"{count - len(errors)} characters were not written. "
+            f"The mean error is {sizes.mean():.3f} s and the largest {sizes.max():.3f} s. "
             f"The deepest start in a pause lies {max(depths):.3f} s into it."
         )
 

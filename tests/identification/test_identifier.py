@@ -68,9 +68,9 @@ def test_transcribing_shares_the_encoder_pass(trained, tiny, corpus, calls):
     clip = corpus.with_name("early1.wav")
     plain, joint = fangyan.load(tiny("dolphin")), fangyan.load(tiny("dolphin"), identifier=trained)
     alone, blocks = fangyan.load_identifier(trained).identify(clip), calls(BranchformerBlock)
-    result = joint.transcribe(clip)
-    assert blocks == list(joint.engine.network.encoder.blocks)
+    result, passes = joint.transcribe(clip), len(blocks)
     assert result.text and result.text == plain.transcribe(clip).text
+    assert len(blocks) == 2 * passes  # The identifier added none.
     assert result.dialect_probabilities == pytest.approx(alone.dialect_probabilities)
 
 
@@ -144,3 +144,17 @@ def test_a_newer_or_damaged_folder_is_refused(trained, tmp_path, change, message
     path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | change))
     with pytest.raises(fangyan.ModelError, match=message):
         fangyan.load_identifier(path.parent)
+
+
+def test_an_identifier_that_says_cantonese_has_whisper_write_it(tiny, corpus, tmp_path):
+    renamed = corpus.with_name("renamed.jsonl")
+    renamed.write_text(
+        corpus.read_text("utf-8").replace('"dialect": "late"', '"dialect": "cantonese"'), "utf-8"
+    )
+    fangyan.train_identifier(renamed, tiny("whisper"), tmp_path, Settings(layers=[[1]], views=0))
+    clips = [corpus.with_name(f"{name}1.wav") for name in ("early", "late")]
+    results = fangyan.load(tiny("whisper"), identifier=tmp_path).transcribe_many(clips, beam=1)
+    assert [(each.dialect, each.segments[0].language) for each in results] == [
+        ("early", "zh"),
+        ("cantonese", "yue"),
+    ]

@@ -12,6 +12,7 @@ OPENINGS = {
     "chinese": ("ĠChinese",),
     "cantonese": ("ĠCantonese",),
     "silence": ("ĠNone",),
+    "other": ("Ġwu",),
     "shan3xi": ("ĠChinese", "Ġshan", "3", "xi"),
 }
 

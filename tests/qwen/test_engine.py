@@ -130,3 +130,17 @@ def test_the_command_transcribes_in_its_default_precision(scripted, cli, word):
     result = cli("transcribe", word, "--model", scripted("shan3xi", OK), "--format", "jsonl")
     row = json.loads(result.out)
     assert (result.status, row["dialect"], row["text"]) == (0, "shan3xi", "ok")
+
+
+def test_another_language_is_written_after_its_own_opening(scripted, recognizer, clips, monkeypatch):
+    monkeypatch.setattr(engine_module, "LANGUAGE_NAMES", {"xx": "wu"})  # A name that the tokenizer holds.
+    engine = replace(recognizer(scripted("other", OK)).engine)
+    [heard], [forced] = (engine.decode(clips[1:2], Options(language=each)) for each in ("auto", "zh"))
+    assert (heard.language, heard.text, heard.dialect_probabilities) == ("xx", "ok", None)
+    assert forced.language in ("zh", "yue") and forced.dialect_probabilities
+
+
+def test_a_prompt_reaches_the_model(scripted, recognizer, clips):
+    engine = recognizer(scripted("shan3xi")).engine
+    [plain], [steered] = (engine.decode(clips[1:2], Options(prompt=each)) for each in (None, "一二三"))
+    assert steered.prompt == "一二三" and steered.hypothesis != plain.hypothesis

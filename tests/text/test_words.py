@@ -51,3 +51,22 @@ def test_characters_survive_any_cut_into_byte_tokens(text, data):
     edges = [edge for word in words for edge in (word.first, word.last)]
     assert edges == sorted(edges) and edges[-1] <= len(pieces)
     assert all(word.last > word.first for word in words)
+
+
+@pytest.mark.parametrize(
+    ("written", "script", "expected"),
+    [
+        ("拉著手，對講著，看著名字", "simplified", "拉着手，对讲着，看着名字"),
+        ("著名的原著，效果顯著，他著有三部著作", "simplified", "著名的原著，效果显著，他著有三部著作"),
+        ("里面一群人看着著名的线路", "hong-kong", "裏面一群人看着著名的線路"),
+        ("里面一群人看着著名的线路", "traditional", "裡面一群人看著著名的線路"),
+    ],
+)
+def test_each_script_has_its_own_forms(written, script, expected):
+    assert spell(list(written), script)[0] == expected
+
+
+def test_cantonese_keeps_its_particles_in_traditional_script():
+    assert (
+        spell_out(["你睇吓系统唔系坏晒".encode()], "hong-kong", is_cantonese=True)[0] == "你睇吓系統唔係壞晒"
+    )

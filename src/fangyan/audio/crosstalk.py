@@ -12,6 +12,7 @@ _WINDOW, _HOP = 16, 4  # Frames: half a second, in which two channels are compar
 _REACH = 6  # Frames by which a leak may trail its source, through a delay or a room's echo.
 _MOST_LEAK = 0.5  # Of the source's level. Channels that are nearer than this share the sound as equals.
 _LEAST_LIKENESS = 0.12  # Unrelated sounds stay under 0.08.
+_LEAST_COPIES, _LEAST_SHARE = 4, 0.2  # Of the windows in which a channel is the fainter.
 _MARGIN = 2.5  # A frame that is this much louder than the leak holds a voice of its own.
 
 
@@ -43,9 +44,13 @@ def _leaked_frames(
     )
     fainter = np.flatnonzero((own_sums > 0) & (own_sums < _MOST_LEAK * other_sums))
     pairs = (sliding_window_view(each, _WINDOW * FRAME)[:: _HOP * FRAME][fainter] for each in (own, other))
-    copies = fainter[_likeness(*pairs) > _LEAST_LIKENESS]
+    correlations = _correlations(*pairs)
+    # Two voices of like pitch correlate now and then, but only a leak does so at one delay throughout.
+    alike = correlations > _LEAST_LIKENESS
+    delay = alike.sum(axis=0).argmax()
+    copies = fainter[alike.take([delay - 1, delay, delay + 1], axis=1, mode="wrap").any(axis=1)]
     near_copy = np.zeros(len(own_levels), bool)
-    if not len(copies):
+    if len(copies) < max(_LEAST_COPIES, _LEAST_SHARE * len(fainter)):
         return near_copy
     for first in copies * _HOP:
         near_copy[max(0, first - _HOP) : first + _WINDOW + _HOP] = True
@@ -54,10 +59,10 @@ def _leaked_frames(
     return near_copy & (own_levels < min(_MARGIN * leak, 1) * source)
 
 
-def _likeness(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each pair of rows, the peak of their cross-correlation by phase alone (GCC-PHAT), from 0 to 1."""
+def _correlations(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each pair of rows, their cross-correlation by phase alone (GCC-PHAT), from 0 to 1 at each delay."""
     size = own.shape[1]
     taper = np.hanning(size).astype(np.float32)
     # Up to 4 kHz, since a telephone line carries nothing above.
     cross = (np.fft.rfft(own * taper) * np.fft.rfft(other * taper).conj())[:, : size // 4 + 1]
-    return np.abs(np.fft.irfft(cross / np.abs(cross).clip(1e-20))).max(axis=1, initial=0)
+    return np.abs(np.fft.irfft(cross / np.abs(cross).clip(1e-20)))
