@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from accelerate.state import AcceleratorState, PartialState
@@ -87,6 +88,15 @@ def test_searches_give_the_cpus_text_and_times(tiny, clips, monkeypatch, family,
         assert (placed.pieces, placed.region) == (plain.pieces, plain.region)
         assert placed.hypothesis.score == pytest.approx(plain.hypothesis.score, abs=1e-3)
         assert [time.start for time in placed.times or ()] == [time.start for time in plain.times or ()]
+
+
+def test_whisper_writes_the_cpus_time_tokens_in_a_long_clip(tiny, clips, speech):
+    engines = [load(tiny, "whisper", device=each, precision="float32").engine for each in ("cpu", "auto")]
+    both = (each.decode([np.resize(speech, 14 * 16_000), clips[0]], fangyan.Options()) for each in engines)
+    for plain, placed in zip(*both, strict=True):
+        assert placed.hypothesis.tokens == plain.hypothesis.tokens != ()
+        assert placed.language == plain.language
+        assert [time.start for time in placed.times] == pytest.approx([time.start for time in plain.times])
 
 
 @pytest.mark.parametrize("family", ["dolphin", "firered", "whisper", "qwen"])

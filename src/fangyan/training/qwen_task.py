@@ -19,7 +19,7 @@ from fangyan.qwen.checkpoint import QwenCheckpoint
 from fangyan.qwen.engine import QwenEngine, probe_replies
 from fangyan.qwen.network import QwenNetwork, embed, features, reply_logits
 from fangyan.qwen.prompt import Prompt, Replies
-from fangyan.recognition.decoded import Decoded, Watch
+from fangyan.recognition.decoded import Decoded, Identify, Watch
 from fangyan.recognition.loading import example_speech
 from fangyan.recognition.options import Options
 from fangyan.runtime.placement import Placement
@@ -71,7 +71,11 @@ class _LabelValidation(QwenEngine):
     searches = ()
 
     def decode(
-        self, speech: Sequence[Samples], options: Options, watch: Watch = nullcontext
+        self,
+        speech: Sequence[Samples],
+        options: Options,
+        watch: Watch = nullcontext,
+        identify: Identify | None = None,
     ) -> list[Decoded]:
         return [
             Decoded(Hypothesis((), 0.0), (), dialect_probabilities=named.dialect_probabilities)

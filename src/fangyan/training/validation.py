@@ -40,7 +40,7 @@ class Validator:
                 results = engine.decode(loaded.samples, options) if loaded.samples else []
             for draw, (loss, tokens), result in zip(loaded.draws, losses, results, strict=True):
                 [clip] = draw.clips
-                said, heard = tokenise([clip.text or "", b"".join(result.pieces).decode(errors="ignore")])
+                said, heard = tokenise([clip.text or "", result.text])
                 row = {"loss": loss, "tokens": tokens, "units": len(said) if engine.searches else 0}
                 row["errors"] = int(count_edits([(said, heard)]).sum()) if said else 0
                 if clip.dialect and engine.dialects:
