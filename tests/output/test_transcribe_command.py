@@ -96,7 +96,7 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav --model wisper-small", "Did you mean whisper-small"),
         ("a.wav --dialect sichuang", "Did you mean sichuan"),
         ("a.wav --dialect shanxi", "ambiguous"),
-        ("a.wav --dialect sichuan --model whisper-tiny", "no dialect labels"),
+        ("a.wav --dialect sichuan --model whisper-tiny", "no label for sichuan"),
         ("a.wav --beam 0", "beam"),
         ("a.wav --track first", "number or all"),
         ("a.wav --workers 2", "--engine ray"),
