@@ -15,7 +15,6 @@ import numpy as np
 import fangyan
 from benchmarks.calls import write_calls
 from benchmarks.clips import choose_clips
-from benchmarks.lineups import whisper_folders
 from benchmarks.report import paired_difference, table
 from fangyan.audio.decode import read_samples
 from fangyan.corpus.manifest import read_manifest
@@ -60,6 +59,8 @@ def main() -> None:
     def peer() -> Callable[[Path], str]:
         """With its defaults, time tokens included, and told that the speech is Chinese."""
         from faster_whisper import WhisperModel
+
+        from benchmarks.lineups import whisper_folders
 
         folder = whisper_folders(arguments.model, arguments.cache)[1]
         model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=arguments.threads)

@@ -18,7 +18,7 @@ from fangyan.dialects import CANTONESE_LABEL
 from fangyan.languages import AUTO, CANTONESE, is_chinese
 from fangyan.recognition.cutting import Stretch
 from fangyan.recognition.decoded import Checked, Decoded, SpeechEngine
-from fangyan.recognition.invention import echoes, is_invented, may_echo
+from fangyan.recognition.invention import SURE, echoes, is_invented, may_echo
 from fangyan.recognition.options import Options
 from fangyan.recognition.timeline import Unit, gather, lay_out, splice
 from fangyan.results import GapCause
@@ -32,6 +32,7 @@ _SLACK = 0.1  # On each side of a word.
 _LEAST_HOLE = 0.35  # Of speech with no word on it.
 _REACH = 1.0  # How far a hole may grow, over words, to begin and end in a pause.
 _LEAST_CONFIDENCE = 0.5  # Of a second try, relative to the first. A scrap of sound invites a guess.
+_LONGEST_LULL = 0.5  # Within one gap.
 _LEAST_PHRASE = 0.4
 _LONGEST_TRY = 8.0  # A longer hole may hold several turns, and lose one again.
 _LEAST_FOR_LANGUAGE = 1.0  # Of speech. Less is taken to be in the language around it.
@@ -112,10 +113,11 @@ class _Cover:
         self._tried = {(0, self._length)}
         self._units = self._units_of(self.first, (0, self._length), self.activity)
         self._is_detected = self.options.detect_speech and not self.options.challenge
+        self._least_confidence = _LEAST_CONFIDENCE * self.first.hypothesis.confidence if self._units else 0
         self._is_noise = False
         if self._units and is_invented(self.first, self.activity, self._is_detected):
             # Every further try on a crowd would be another chance to invent.
-            self._units, self._is_noise = [], not self.activity.is_clear
+            self._units, self._is_noise, self._least_confidence = [], not self.activity.is_clear, SURE
 
     def untried_holes(self) -> Iterator[list[Frames]]:
         """For each hole, the frames to decode: all of it at first, and then phrase by phrase."""
@@ -140,10 +142,9 @@ class _Cover:
 
     def offer(self, tries: Sequence[tuple[Frames, Decoded, Activity]]) -> None:
         """Put the new texts of one hole in place of the old words there, where they say more."""
-        least = _LEAST_CONFIDENCE * self.first.hypothesis.confidence if self.first.pieces else 0
         found = []
         for part, decoded, activity in tries:
-            is_guess = decoded.hypothesis.confidence < least or is_invented(
+            is_guess = decoded.hypothesis.confidence < self._least_confidence or is_invented(
                 decoded, activity, self._is_detected
             )
             found.append((part, [] if is_guess else self._units_of(decoded, part, activity)))
@@ -155,11 +156,13 @@ class _Cover:
     def checked(self) -> Checked:
         speech = self.activity.speech
         gaps: list[tuple[float, float, GapCause]] = []
-        for first, last in self._holes(self._units):
-            spoken = first + np.flatnonzero(speech[first:last])
-            gaps.append((int(spoken[0]) * FRAME_SECONDS, int(spoken[-1] + 1) * FRAME_SECONDS, "no-text"))
-        if not (self._units or gaps) and (speech.any() or self.activity.samples.std() > LOUD_LEVEL):
-            gaps = [(0, self._length * FRAME_SECONDS, "no-text" if speech.any() else "not-speech")]
+        # A stretch that has no text at all is reported however little speech it holds.
+        for first, last in self._holes(self._units) if self._units else [(0, self._length)]:
+            if len(spoken := first + np.flatnonzero(speech[first:last])):
+                for run in np.split(spoken, 1 + np.flatnonzero(np.diff(spoken) > _frames(_LONGEST_LULL))):
+                    gaps.append((int(run[0]) * FRAME_SECONDS, int(run[-1] + 1) * FRAME_SECONDS, "no-text"))
+            elif self.activity.samples.std() > LOUD_LEVEL:
+                gaps.append((0, self._length * FRAME_SECONDS, "not-speech"))
         return Checked(self.first, list(gather(self._units, self.first)), gaps)
 
     def _units_of(self, decoded: Decoded, part: Frames, activity: Activity) -> list[Unit]:

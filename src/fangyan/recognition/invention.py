@@ -14,6 +14,8 @@ _STOCK = re.compile(
     r"|^(音乐|music)$|字幕|作词|作曲|订阅|点赞|独播|观看|收看"
     r"|for watching|subtitle|subscribe|amara|zither harp"
 )
+# The model's confidence, for sound that is less and less like speech.
+_LOST, _UNSURE, SURE, _CERTAIN = 0.25, 0.45, 0.55, 0.85
 _LONGEST_STOCK = 80  # Bytes. A longer text that holds such a word is somebody talking about it.
 _MURKY, _CROWDED = 4.7, 6.0  # In decibels of modulation.
 _FAINT = 0.78  # In the detector's probability.
@@ -28,7 +30,7 @@ def is_invented(decoded: Decoded, activity: Activity, is_detected: bool) -> bool
     `is_detected` says that the speech detector chose this sound, and not the user.
     """
     confidence = decoded.hypothesis.confidence
-    if confidence < 0.25 and activity.modulation < _CROWDED:
+    if confidence < _LOST and activity.modulation < _CROWDED:
         return True
     if activity.is_clear:
         return False
@@ -36,9 +38,9 @@ def is_invented(decoded: Decoded, activity: Activity, is_detected: bool) -> bool
     if len(text.encode()) <= _LONGEST_STOCK and _STOCK.search(text):
         confidence = 0
     if activity.clarity >= _FAINT:
-        return confidence < 0.45 and activity.modulation < _MURKY
+        return confidence < _UNSURE and activity.modulation < _MURKY
     is_blip = is_detected and activity.speech.sum() * FRAME_SECONDS < _BLIP_SECONDS
-    return confidence < (0.85 if is_blip else 0.55) or activity.is_steady
+    return confidence < (_CERTAIN if is_blip else SURE) or activity.is_steady
 
 
 def may_echo(decoded: Decoded) -> bool:
