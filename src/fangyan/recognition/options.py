@@ -32,7 +32,7 @@ class Options:
     channels: Channels = "mix"
     search: Search | None = None  # None: the search that the model's makers use.
     beam: int | None = None  # None: the makers' width.
-    words: bool = True  # Time each character. Turning it off saves an alignment pass.
+    words: bool = True  # Give the times of each character.
     full_window: bool = False  # Whisper only: always pad to 30 s, as in its training.
     detect_speech: bool = True  # False: a clip that fits the model's window is decoded whole.
     challenge: bool = False  # Decode short clips whole, and choose among the 16 ChinaVoices labels only.
