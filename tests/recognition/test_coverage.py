@@ -9,10 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fangyan
+from fangyan.models.whisper import CANTONESE_PROMPT
 from fangyan.recognition.decoded import Decoded
+from fangyan.recognition.invention import may_echo
 from fangyan.recognition.timeline import gather, lay_out, splice
+from fangyan.recognition.word_times import time_words
 from fangyan.search.align import TokenTime
 from fangyan.search.hypothesis import Hypothesis
+from fangyan.text.words import spell_out
 from tests.media import silence, write_media
 from tests.recognition.scripted import RATE, ScriptedEngine
 from tests.serving.running import serving
@@ -102,6 +106,25 @@ def test_a_prompt_may_respell_speech_but_not_stand_in_for_it(with_prompt, expect
     assert ScriptedEngine(TURNS[:1], writes).transcribe(prompt=f"{with_prompt}。").text == expected
 
 
+def test_a_forced_dialect_leaves_another_language_alone():
+    texts = ["thank you all for coming here", "we will now begin the meeting"]
+    transcript = ScriptedEngine(texts, skipping(texts[1])).transcribe(dialect="cantonese", prompt=texts[0])
+    assert (transcript.text, transcript.dialect) == (" ".join(texts), None)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_suspect"), [("唔係", False), ("佢話唔係咁", False), ("我哋而家就講吓呢啲嘢", True)]
+)
+def test_everyday_cantonese_is_not_taken_for_the_style_prompt(text, is_suspect):
+    assert may_echo(replace(timed(text, 0), style_prompt=CANTONESE_PROMPT)) == is_suspect
+
+
+def test_words_stay_within_their_segment():
+    decoded = timed("天气好", 2.7)
+    words = time_words(spell_out(decoded.pieces, "simplified")[1], decoded.times, silence(3), (2.8, 3), 0)
+    assert (words[0].start, words[-1].end) == (2.8, 3) and all(each.start < each.end for each in words)
+
+
 def test_loud_sound_that_is_not_speech_is_a_gap(tiny, speech):
     noise = np.random.default_rng(0).normal(0, 0.1, 3 * RATE)
     samples = np.r_[speech, silence(2), noise, silence(2), noise / 100]
@@ -130,3 +153,9 @@ def test_a_character_of_the_next_phrase_that_was_aligned_in_a_hole_is_kept():
     first = replace(first, times=[*first.times[:3], *timed("政府", 3).times])
     units = splice(lay_out(first, 0, 4), lay_out(timed("基金公司", 0), 0, 2), 0, 2.5)
     assert "".join(unit.text for unit in units) == "基金公司市政府"
+
+
+def test_a_character_that_the_second_try_wrote_in_another_script_is_not_doubled():
+    first = replace(timed("再說", 0), times=[*timed("再", 0).times, *timed("說", 1).times])
+    units = splice(lay_out(first, 0, 4), lay_out(timed("说今天", 0), 1, 2), 0.9, 3)
+    assert "".join(unit.text for unit in units) == "再说今天"

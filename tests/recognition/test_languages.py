@@ -105,8 +105,9 @@ def test_speech_is_chinese_unless_it_is_clearly_not(probabilities, expected):
 @pytest.mark.parametrize("asked", [{"dialect": "cantonese", "language": "zh"}, {"language": "yue"}])
 def test_cantonese_is_asked_for_with_a_prompt(tiny, speech, bands, token, asked):
     family = fangyan.load(tiny("whisper", bands=bands), precision="float32").engine.family
-    [opening] = family.open(None, None, [Request(speech, **asked)])
+    [opening] = family.open(None, None, [Request(speech, prompt="天气" * 900, **asked)])
     assert opening.language == "yue" and opening.prefix[-3] == family.vocabulary.id(token)
+    assert len(opening.prefix) == 228
     assert "我哋" in b"".join(map(family.vocabulary.spell, opening.prefix)).decode(errors="ignore")
 
 
@@ -129,6 +130,7 @@ def test_dolphin_can_be_forced_to_english_or_cantonese(tiny, speech):
         ("dolphin", {"language": "de"}, "cannot write the language 'de'"),
         ("whisper", {"language": "klingon"}, "cannot write the language"),
         ("firered", {"prompt": "你好"}, "takes no prompt"),
+        ("whisper", {"prompt": "好\ud800"}, "not valid Unicode"),
         ("whisper", {"prompt": "好" * 2001}, "at most 2,000"),
         ("whisper", {"language": "en", "dialect": "cantonese"}, "together with the language"),
     ],

@@ -70,3 +70,9 @@ def test_cantonese_keeps_its_particles_in_traditional_script():
     assert (
         spell_out(["你睇吓系统唔系坏晒".encode()], "hong-kong", is_cantonese=True)[0] == "你睇吓系統唔係壞晒"
     )
+
+
+def test_simplified_text_keeps_its_own_forms_unless_its_model_mixes_scripts():
+    pieces = ["鲁迅著，两人拉著手".encode()]
+    assert spell_out(pieces, "simplified")[0] == "鲁迅著，两人拉著手"
+    assert spell_out(pieces, "simplified", is_mixed=True)[0].endswith("拉着手")

@@ -39,7 +39,8 @@ class Opening:
     region: str | None = None
     dialect_probabilities: Mapping[str, float] | None = None
     language: str | None = None
-    prompt: str = ""  # The text that the prefix shows the model.
+    prompt: str = ""  # The user's text, if the prefix shows it to the model,
+    style_prompt: str = ""  # and the family's own.
     is_timed: bool = False  # The prefix asks for time tokens.
     foreign: tuple[tuple[float, float], ...] = ()  # Seconds that are clearly in another language.
 
@@ -60,6 +61,7 @@ class Family(ABC):
     ctc_suppressed: tuple[int, ...] = ()
     takes_prompt = False  # It was trained to read hotwords in its prefix.
     languages: tuple[str, ...] = (CHINESE, CANTONESE, "en")  # The codes that may be forced.
+    mixes_scripts: ClassVar[bool] = False  # It writes traditional forms among simplified ones.
     follows_text: ClassVar[bool] = False  # Any text in its prefix steers it, as to written Cantonese.
 
     def features(self, samples: Samples, full_window: bool) -> Tensor:

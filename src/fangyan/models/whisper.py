@@ -51,7 +51,7 @@ class Whisper(Family):
     name = "whisper"
     frame_seconds = 0.02
     time_shift = 0.04  # Attention turns to a syllable just before it sounds.
-    follows_text = True
+    follows_text = mixes_scripts = True
 
     def __init__(
         self,
@@ -119,19 +119,22 @@ class Whisper(Family):
             language = CANTONESE
         start, chinese, task, untimed = self.prefix
         token = self._language_tokens.get(language, chinese)
-        prompt = request.prompt or ""
+        prompt, style = request.prompt or "", ""
         if language == CANTONESE and not self._is_general:
             token = chinese  # Training taught it its own way to write, after this token.
         elif language == CANTONESE and request.prompt != "":
-            prompt = CANTONESE_PROMPT + prompt
-        shown = (
-            self.vocabulary.encode(f" {prompt}")[1 - self.config.decoder.positions // 2 :] if prompt else []
-        )
+            style = CANTONESE_PROMPT
+        shown = self.vocabulary.encode(f" {style}") if style else []
+        if prompt:  # Half of the decoder's positions are for prompts.
+            room = self.config.decoder.positions // 2 - 1 - len(shown)
+            shown += self.vocabulary.encode(prompt if style else f" {prompt}")[-room:]
         is_timed = self._is_general and len(request.samples) > LONGEST_UNTIMED_SECONDS * SAMPLE_RATE
         prefix: tuple[int, ...] = (start, token, task) if is_timed else (start, token, task, untimed)
         if shown:
             prefix = (self.vocabulary.id("<|startofprev|>"), *shown, *prefix)
-        return Opening(prefix, language=language, prompt=prompt, is_timed=is_timed, foreign=foreign)
+        return Opening(
+            prefix, language=language, prompt=prompt, style_prompt=style, is_timed=is_timed, foreign=foreign
+        )
 
 
 def _usual_least(limit: int) -> float:

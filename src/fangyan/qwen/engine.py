@@ -104,7 +104,7 @@ class QwenEngine:
         if options.language == AUTO:
             for index, language in [(index, each.language) for index, each in results.items()]:
                 if language and not is_chinese(language):
-                    forced = replace(options, language=language)
+                    forced = options.in_language(language)
                     results |= self._decode_all(speech, [index], forced, nullcontext, before_audio)
         return results
 

@@ -69,13 +69,13 @@ class Draft:
         # Conversion would change the Chinese characters in Japanese.
         script = "as-written" if decoded.language in ("ja", "ko") else self._options.script
         is_cantonese = decoded.language == CANTONESE
-        text, words = spell_out(decoded.pieces, script, is_cantonese)
+        text, words = spell_out(decoded.pieces, script, is_cantonese, decoded.mixes_scripts)
         if not text:
             return []
         timed: tuple[Word, ...] = ()
         if self._options.words and decoded.times:
             offset = (self.clip.start or 0) + stretch.start / SAMPLE_RATE
-            timed = time_words(words, decoded.times, stretch.samples, end, offset)
+            timed = time_words(words, decoded.times, stretch.samples, (start, end), offset)
         label = None
         if decoded.language is None or is_chinese(decoded.language):
             label = self._options.dialect or self._label(self._allowed(decoded))

@@ -85,9 +85,7 @@ def _without_echoes(
     """A text that repeats its prompt stands only if the model hears much the same without one."""
     results = list(results)
     suspects = [index for index, result in enumerate(results) if may_echo(result)]
-    bare = [
-        replace(settings[index], prompt="", language=results[index].language or AUTO) for index in suspects
-    ]
+    bare = [replace(settings[index].in_language(results[index].language), prompt="") for index in suspects]
     for index, plain in zip(
         suspects, _decode_each(engine, [sounds[index] for index in suspects], bare), strict=True
     ):
@@ -134,11 +132,12 @@ class _Cover:
 
     def options_for(self, part: Activity) -> Options:
         options, language = self.options, self.first.language
-        if options.language != AUTO or language is None:
-            return options
-        if not is_chinese(language) or part.speech.sum() < _frames(_LEAST_FOR_LANGUAGE):
-            return replace(options, language=language)
-        return replace(options, dialect=CANTONESE_LABEL) if language == CANTONESE else options
+        if language == CANTONESE and options.language != CANTONESE:  # An identifier may have said so.
+            options = replace(options, dialect=options.dialect or CANTONESE_LABEL)
+        is_brief = part.speech.sum() < _frames(_LEAST_FOR_LANGUAGE)
+        if options.language == AUTO and (is_brief or not is_chinese(language)):
+            return options.in_language(language)
+        return options
 
     def offer(self, tries: Sequence[tuple[Frames, Decoded, Activity]]) -> None:
         """Put the new texts of one hole in place of the old words there, where they say more."""

@@ -36,8 +36,11 @@ class Decoded:
     region: str | None = None
     dialect_probabilities: Mapping[str, float] | None = None
     language: str | None = None
-    prompt: str = ""  # The text that the model was shown.
+    prompt: str = ""  # The user's text, if the model was shown it.
     doubted: Sequence[tuple[float, float]] = ()  # Seconds in another language, or where the decoder looped.
+
+    style_prompt: str = ""  # The family's own.
+    mixes_scripts: bool = False  # Its simplified text may hold traditional forms.
 
     @property
     def text(self) -> str:

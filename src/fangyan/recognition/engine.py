@@ -287,6 +287,8 @@ class Engine:
             opening.language,
             opening.prompt,
             opening.foreign,
+            opening.style_prompt,
+            self.family.mixes_scripts,
         )
 
     def _ctc_of_each(self, states: Sequence[Tensor]) -> list[Tensor]:

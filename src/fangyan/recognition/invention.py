@@ -21,6 +21,7 @@ _MURKY, _CROWDED = 4.7, 6.0  # In decibels of modulation.
 _FAINT = 0.78  # In the detector's probability.
 _BLIP_SECONDS = 0.5  # The start of any sound may pass for speech this long.
 _LEAST_ECHO = 4  # Characters or words in a row.
+_LEAST_STYLE_ECHO = 7  # A style prompt is made of phrases that people really say.
 
 
 def is_invented(decoded: Decoded, activity: Activity, is_detected: bool) -> bool:
@@ -45,23 +46,28 @@ def is_invented(decoded: Decoded, activity: Activity, is_detected: bool) -> bool
 
 def may_echo(decoded: Decoded) -> bool:
     """Whether the text shares so much with its prompt that it may have been copied from there."""
-    return bool(decoded.prompt) and any(_copied(*tokenise([decoded.text, decoded.prompt])))
+    return bool(decoded.prompt or decoded.style_prompt) and bool(_copied(decoded))
 
 
 def echoes(prompted: Decoded, plain: Decoded) -> bool:
     """Whether some text from the prompt sounds like nothing that the model writes without it."""
     from pypinyin import lazy_pinyin
 
-    text, prompt, heard = tokenise([prompted.text, prompted.prompt, plain.text])
+    text, heard = tokenise([prompted.text, plain.text])
     written, sounds = (lazy_pinyin(list(each)) for each in (text, heard))
     blocks = SequenceMatcher(None, written, sounds, autojunk=False).get_matching_blocks()
     agreed = {place for first, _, size in blocks for place in range(first, first + size)}
-    return any(2 * len(agreed.intersection(run)) < len(run) for run in _copied(text, prompt))
+    return any(2 * len(agreed.intersection(run)) < len(run) for run in _copied(prompted))
 
 
-def _copied(text: Sequence[str], prompt: Sequence[str]) -> Iterator[range]:
-    """The runs of the text that stand in the prompt too."""
+def _copied(decoded: Decoded) -> list[range]:
+    """The runs of the text that stand in a prompt too."""
+    text, prompt, style = tokenise([decoded.text, decoded.prompt, decoded.style_prompt])
     least = max(1, min(_LEAST_ECHO, len(text), len(prompt)))
+    return [*_shared_runs(text, prompt, least), *_shared_runs(text, style, _LEAST_STYLE_ECHO)]
+
+
+def _shared_runs(text: Sequence[str], prompt: Sequence[str], least: int) -> Iterator[range]:
     shown = {tuple(prompt[start : start + least]) for start in range(len(prompt))}
     run = range(0)
     for start in range(len(text) - least + 1):

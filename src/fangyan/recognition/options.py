@@ -1,7 +1,8 @@
 """What a caller may choose about one transcription. Importing this does not import torch."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
 from fangyan.audio import RATES
@@ -15,6 +16,8 @@ Channels = Literal["mix", "split"]
 HotwordMethod = Literal["graph", "encoder", "prompt"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "int8", "float32", "bfloat16", "float16"]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 MAX_BEAM = 64
 MAX_PROMPT = 2000  # Characters.
@@ -43,6 +46,12 @@ class Options:
     track: int | Literal["all"] | None = None  # Of a file with several audio tracks. None: choose one.
     rate: int | None = None  # Hertz, of files that hold raw samples with no header.
 
+    def in_language(self, language: str | None) -> "Options":
+        """These options for speech that has been found to be in a language, where no dialect may apply."""
+        if language is None:
+            return self
+        return replace(self, language=language, dialect=self.dialect if is_chinese(language) else None)
+
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "Options":
         """The options that a call's keyword arguments name. An unknown name is a `UsageError`."""
@@ -60,6 +69,8 @@ class Options:
     def __post_init__(self) -> None:
         require_choice("script", self.script, Script)
         object.__setattr__(self, "language", language_code(self.language or AUTO))
+        if self.prompt and _SURROGATE.search(self.prompt):
+            raise UsageError("The prompt is not valid Unicode text. Check its encoding.")
         if len(self.prompt or "") > MAX_PROMPT:
             raise UsageError(
                 f"A prompt may have at most {MAX_PROMPT:,} characters. Use hotwords for a long list."

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from fangyan.languages import is_chinese
 from fangyan.recognition.decoded import Decoded
 from fangyan.search.align import TokenTime
 from fangyan.text.encoding import WIDE
 from fangyan.text.join import separator
+from fangyan.text.normalise import normalise
 
 _SYLLABLE = re.compile(rf"[{WIDE}]|\d|[^\W\d_{WIDE}]{{1,3}}")
 _MOST_STRAYS = 2  # Syllables.
@@ -64,9 +66,9 @@ def splice(units: Sequence[Unit], new: Sequence[Unit], start: float, end: float)
     if _weight(new) <= _weight(old):
         return list(units)
     # Around a jump attention goes astray, and a word or two of a neighbour is aligned in the hole.
-    heard = "".join(unit.text for unit in new)
+    heard = normalise("".join(unit.text for unit in new))
     if sum(unit.syllables for unit in old) <= _MOST_STRAYS and any(
-        unit.text.strip() not in heard for unit in old
+        normalise(unit.text) not in heard for unit in old
     ):
         if after and _runs_on(old[-1], after[0]):
             after = [
@@ -106,7 +108,8 @@ def gather(units: Sequence[Unit], first: Decoded) -> Iterator[tuple[float, float
             for time in (source.times or [])[unit.tokens]:
                 times.append(replace(time, start=unit.offset + time.start, end=unit.offset + time.end))
             score += source.hypothesis.score * len(spelt) / len(source.pieces)
-        base = first if language == first.language else own[0].source
+        is_alike = language == first.language or (is_chinese(language) and is_chinese(first.language))
+        base = replace(first, language=language) if is_alike else own[0].source
         hypothesis = replace(base.hypothesis, tokens=tuple(tokens), score=score)
         yield (
             own[0].start,

@@ -18,9 +18,13 @@ _TICK = 0.001
 
 
 def time_words(
-    words: Sequence[SpeltWord], times: Sequence[TokenTime], samples: Samples, end: float, offset: float
+    words: Sequence[SpeltWord],
+    times: Sequence[TokenTime],
+    samples: Samples,
+    span: tuple[float, float],
+    offset: float,
 ) -> tuple[Word, ...]:
-    """`times` and `end` count from the first of the samples, which lies `offset` into the recording."""
+    """`times` and the segment's `span` count from the first of the samples, which lies `offset` into the recording."""
 
     def seconds(index: int, place: float) -> float:
         token = times[index]
@@ -31,7 +35,11 @@ def time_words(
         for first, last in runs(pause_frames(samples, _FRAME_SECONDS))
     ]
     starts = [seconds(int(word.first), word.first) for word in words]
-    starts = _with_the_sound(starts, pauses, end)
+    start, end = span
+    starts = [
+        max(start, min(each, end - (len(words) - index) * _TICK))
+        for index, each in enumerate(_with_the_sound(starts, pauses, end))
+    ]
     timed: list[Word] = []
     for word, begin, following in zip(words, starts, [*starts[1:], end], strict=True):
         last = math.ceil(word.last) - 1

@@ -13,7 +13,7 @@ _CONFIGS = {"simplified": "t2s", "traditional": "s2tw", "hong-kong": "s2hk"}
 _EVERYDAY_HONG_KONG = str.maketrans("羣牀", "群床")
 # Taiwan writes 著 for two words. Simplified script and Hong Kong keep it only for zhù, as in 著名 and 显著.
 _ZHE = re.compile(
-    "(?<![显顯土原名编編卓论論巨专專译譯遗遺拙昭撰新旧舊])著"
+    "(?<![显顯土原名编編卓论論巨专專译譯遗遺拙昭撰新旧舊所])著"
     "(?!名(?![字单單片册冊牌额額])|作(?![业業品为為用])|[称稱述者录錄]|[书書]立)"
     "(?!(?<![^他她曾并並还還，。,. ].)有)"
 )
@@ -31,12 +31,15 @@ def to_script(text: str, script: Script) -> str:
     return text if script == "as-written" else _converter(_CONFIGS[script]).convert(text)
 
 
-def for_readers(text: str, script: Script, is_cantonese: bool = False) -> str:
-    """The text, character for character, as readers of a script expect to see it."""
+def for_readers(text: str, script: Script, is_cantonese: bool = False, is_mixed: bool = False) -> str:
+    """The text, character for character, as readers of a script expect to see it.
+
+    A text in simplified script is trusted to mean its 著, unless its writer `is_mixed` about scripts.
+    """
     converted = to_script(text, script)
     if len(converted) != len(text):
         converted = "".join(to_script(character, script)[:1] for character in text)
-    if script in ("simplified", "hong-kong"):
+    if script in ("simplified", "hong-kong") and (is_mixed or to_script(text, "simplified") != text):
         converted = _ZHE.sub("着", converted)
     if script == "hong-kong":
         converted = converted.translate(_EVERYDAY_HONG_KONG)

@@ -27,11 +27,11 @@ class SpeltWord:
 
 
 def spell_out(
-    pieces: Sequence[bytes], script: Script, is_cantonese: bool = False
+    pieces: Sequence[bytes], script: Script, is_cantonese: bool = False, is_mixed: bool = False
 ) -> tuple[str, list[SpeltWord]]:
     """The text of the pieces in one script, and its words. Text without a word counts as empty."""
     written, places = _decode(pieces)
-    text = for_readers(written, script, is_cantonese)
+    text = for_readers(written, script, is_cantonese, is_mixed)
     words = [
         SpeltWord("".join(match[0].split()), places[match.start("core")][0], places[match.end("core") - 1][1])
         for match in _WORD.finditer(text)
