@@ -24,7 +24,7 @@ def time_words(
     span: tuple[float, float],
     offset: float,
 ) -> tuple[Word, ...]:
-    """`times` and the segment's `span` count from the first of the samples, which lies `offset` into the recording."""
+    """`times` and `span`, the segment's, count from the first sample, which is at `offset` seconds."""
 
     def seconds(index: int, place: float) -> float:
         token = times[index]
