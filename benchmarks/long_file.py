@@ -17,6 +17,11 @@ from benchmarks.clips import choose_clips
 from fangyan.audio import SAMPLE_RATE
 
 
+def mandarin_pcm(manifest):
+    chosen = choose_clips(manifest, ["mandarin"], None)
+    return [(samples * 32767).astype("<i2").tobytes() for _, samples in chosen]
+
+
 def write_recording(path, clips, minutes):
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
@@ -44,8 +49,7 @@ def main():
     parser.add_argument("--minutes", type=float, nargs="+", default=[10, 180])
     arguments = parser.parse_args()
 
-    chosen = choose_clips(arguments.manifest, ["mandarin"], None)
-    clips = [(samples * 32767).astype("<i2").tobytes() for _, samples in chosen]
+    clips = mandarin_pcm(arguments.manifest)
     with TemporaryDirectory() as folder:
         recording = Path(folder) / "recording.wav"
         write_recording(recording, clips, 0.01)
