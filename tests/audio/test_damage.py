@@ -30,6 +30,7 @@ FORMATS = {
     "a.ac3": {"codec": "ac3", "rate": 32000},
     "a.wma": {"codec": "wmav2", "codec_options": {"b": "128k"}},
     "a.flv": FAST_AAC,
+    "mp3.flv": {"codec": "libmp3lame", "rate": 22050},
     "video.ts": {"video_seconds": 14},
     "a.caf": {},
     "a.w64": {},
@@ -87,6 +88,17 @@ def test_a_cut_is_reported(whole, read, name):
     heard, error = read(name, whole[name][: len(whole[name]) * 2 // 3])
     assert "truncated" in error or "corrupt" in error
     assert len(heard) > len(SPEECH)
+
+
+@pytest.mark.parametrize("name", ["a.flv", "mp3.flv"])
+def test_a_cut_flv_is_known_by_its_stated_size_or_its_last_tag(whole, read, name):
+    data, boundary = whole[name], 13
+    while boundary < len(data) // 2:
+        boundary += 15 + int.from_bytes(data[boundary + 1 : boundary + 4])
+    without_size = data.replace(b"filesize", b"whatever")
+    for cut in (data[:boundary], data[: len(data) * 19 // 20], without_size[: boundary + 40]):
+        assert "corrupt" in read(name, cut)[1]
+    assert read(name, without_size)[1] is None
 
 
 def test_whole_pages_or_transport_packets_that_are_lost_show_in_their_numbers(whole, read):

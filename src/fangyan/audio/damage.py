@@ -3,6 +3,7 @@
 import heapq
 import math
 import re
+import struct
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ _REORDERED = 256  # Packets of different streams come out of file order by no mo
 _LARGEST_SILENCE = 8  # Bytes of an Opus packet that is meant to be empty.
 _LITTLE_JUNK, _LITTLE_SHARE = 2**14, 0.1  # Bytes, and a share of the file, that may follow the audio.
 _TAG = re.compile(rb"ID3[\2-\4]\0|APETAGEX|LYRICSBEGIN|TAG")
+_FLV_SIZE = re.compile(rb"\0\x08filesize\0(.{8})", re.DOTALL)
+_FLV_TAG_HEADER = 11
 
 
 class _Gap(NamedTuple):
@@ -150,10 +153,14 @@ class Damage:
             self.lose(time, math.inf, "the rest is missing or unreadable")
 
     def _ends_early(self, file: FileView, unread: int) -> bool:
+        if self._format == "flv" and _flv_stated_size(file) - file.size > self._overhead:
+            return True
         # An Ogg file's duration is that of its last good page.
         if self._container.duration_estimation_method == "stream" and self._format != "ogg":
             is_short = self._latest < (self._container.duration or 0) / av.time_base - 1
-            return is_short and (unread > self._overhead or self._is_ragged)
+            # The MP3 parser drops the mark of a packet that was cut off, so FLV's own framing is asked.
+            is_ragged = self._is_ragged or (self._format == "flv" and _flv_ends_in_tag(file))
+            return is_short and (unread > self._overhead or is_ragged)
         if self._format == "matroska" and framing.matroska_ends_in_block(file, self._claimed):
             return True
         is_tag = id3_length(file.at(self._claimed, 10)) or b"APETAGEX" in file.at(file.size - 160, 160)
@@ -196,3 +203,15 @@ class Damage:
 def format_name(container: InputContainer) -> str:
     """The first of the names that FFmpeg gives a demuxer."""
     return container.format.name.partition(",")[0]
+
+
+def _flv_stated_size(file: FileView) -> float:
+    """The bytes that its metadata promises. A live stream states 0, or nothing."""
+    found = _FLV_SIZE.search(file.at(0, 4096))
+    return struct.unpack(">d", found[1])[0] if found else 0
+
+
+def _flv_ends_in_tag(file: FileView) -> bool:
+    """A whole tag states its size at both ends."""
+    size = file.number(file.size - 4, 4)
+    return size > file.size - 4 or file.number(file.size - 4 - size + 1, 3) + _FLV_TAG_HEADER != size
