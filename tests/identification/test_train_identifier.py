@@ -63,6 +63,15 @@ def test_the_report_and_a_second_run_from_the_cache(train, monkeypatch):
     assert train("--overwrite").out == first.out
 
 
+def test_damaged_features_are_made_again(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("FANGYAN_CACHE", str(tmp_path / "cache"))
+    first = train()
+    path = next((tmp_path / "cache/features").rglob("*.safetensors"))
+    damaged = path.read_bytes()[:-64] + b"\x7b" * 64
+    path.write_bytes(damaged)
+    assert train("--overwrite").out == first.out and path.read_bytes() != damaged
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [

@@ -8,18 +8,18 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import safe_open
 from torch import Tensor
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
-from fangyan.files import cache_folder, staged
+from fangyan.files import cache_folder
 from fangyan.identification.encoders import Encoder, pool
 from fangyan.identification.examples import Example, Kind, make_examples, read_stretches
 from fangyan.identification.stored import Source
 from fangyan.models.digests import file_digest
 from fangyan.runtime.placement import Placement
+from fangyan.runtime.tensor_cache import CACHE_ERRORS, open_tensors, write_tensors
 
 FORMAT = 2  # Part of the cache key: raise it when the examples or their pooling change.
 _EXAMPLES_AT_ONCE = 32  # Bounds the memory that a long clip takes.
@@ -50,13 +50,12 @@ class Extractor:
             for number, heard in enumerate(self.encoder.hear(speech, self.source.layers), first):
                 steps = torch.stack([heard[layer] for layer in self.source.layers])
                 tensors[str(number)] = (pool(steps) if self.pooled else steps).half().cpu()
-        with staged(path) as temporary:
-            save_file(tensors | {"seconds": torch.tensor(seconds)}, temporary)
+        write_tensors(path, tensors | {"seconds": torch.tensor(seconds)})
 
 
 @dataclass(frozen=True, slots=True)
 class Cached:
-    """One clip's examples. Silence has none."""
+    """One clip's examples, in files that `extract` has checked. Silence has none."""
 
     clip: Clip
     kinds: list[Kind]
@@ -80,7 +79,7 @@ def extract(clip: Clip, views: int, extractors: Sequence[Extractor]) -> Cached:
     paths = [extractor.path(clip, digest, views) for extractor in extractors]
     for extractor, path in zip(extractors, paths, strict=True):
         # Whatever is wrong with a cached file, it can be made again.
-        with suppress(OSError, SafetensorError), safe_open(path, "pt", backend="pread"):
+        with suppress(*CACHE_ERRORS), open_tensors(path):
             continue
         if examples is None:
             examples = make_examples(read_stretches(clip), views)
