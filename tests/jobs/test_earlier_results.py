@@ -1,6 +1,7 @@
 """--overwrite and --skip-existing, over output that holds results, around a fake recogniser."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -187,3 +188,15 @@ def test_jsonl_knows_its_recordings_whatever_their_keys(cli, fake):
     Path("in").rename("moved")
     assert (cli("transcribe", "moved/b.wav", *flags).status, fake.heard[5:]) == (0, [])
     assert len([*map(json.loads, read("out.jsonl").splitlines())]) == 5
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs /dev/fd")
+@pytest.mark.parametrize("command", ["transcribe in --format jsonl", "data convert in"])
+@pytest.mark.parametrize("flags", [(), ("--overwrite",)])
+def test_a_redirected_descriptor_is_written_where_it_stands(command, flags, cli):
+    with Path("rows").open("wb", buffering=0) as file:
+        Path("stdout").symlink_to(f"/dev/fd/{file.fileno()}")
+        file.write(b"before\n")
+        assert cli(*command.split(), "-o", "stdout", *flags).status == 0
+        file.write(b"after\n")
+    assert read("rows") == f"before\n{cli(*command.split(), '-o', '-').out}after\n"

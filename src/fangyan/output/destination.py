@@ -11,7 +11,7 @@ from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import SUBMISSION_FILES, list_files
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
-from fangyan.files import check_output, is_stream
+from fangyan.files import check_output, descriptor_of, is_stream
 from fangyan.output.formats import FORMAT_OF_SUFFIX, SUBTITLE_FORMATS, Target, names_folder
 from fangyan.output.names import file_stems
 from fangyan.output.rows import Layout
@@ -97,7 +97,7 @@ class Destination:
 
     def follow_existing_layout(self) -> None:
         """Let a lone recording be added to a text file whose lines have keys."""
-        if self.format == "text" and self.path and self.path.is_file():
+        if self.format == "text" and self.path and self.path.is_file() and not is_stream(self.path):
             with self.path.open("rb") as file:
                 self._keyed |= b"\t" in file.readline()
 
@@ -150,7 +150,7 @@ class Destination:
 
 def check_apart(destinations: Sequence[Destination]) -> None:
     """Refuse two outputs that would be written to one place."""
-    if sum(destination.path is None for destination in destinations) > 1:
+    if sum(each.path is None or descriptor_of(each.path) == 1 for each in destinations) > 1:
         raise UsageError("Only one format can go to standard output. Name a file for each of the others.")
     if len(destinations) == 1:
         return

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol, TextIO
 
 from fangyan.errors import FangyanError
+from fangyan.files import is_stream, open_stream
 
 # A file name that is not valid UTF-8 is written with escapes, which JSON reads back.
 ENCODING_ERRORS = "backslashreplace"
@@ -56,6 +57,8 @@ class FileSink:
             self._file.close()
 
     def _open(self) -> TextIO:
+        if is_stream(self._path):
+            return TextIOWrapper(open_stream(self._path), "utf-8", ENCODING_ERRORS, newline="\n")
         # A link to a file that does not exist yet would itself count as existing.
         path = self._path if self._replace else self._path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
