@@ -25,6 +25,14 @@ def test_stray_quotes_between_tabs_are_text(write, cells):
     assert texts(write("m.tsv", f"path\tsentence\tlocale\n{lines}")) == cells
 
 
+@pytest.mark.parametrize("cell", ['"他说""好""\n再见"', '"你\t好"', '"一\n\n二"'])
+@pytest.mark.parametrize("rows", ["a.wav\t{0}\t\nb.wav\t{1}\ts\n", "a.wav\t{1}\ts\nb.wav\t{0}\ts\n"])
+def test_a_quoted_cell_is_not_torn_apart_for_a_stray_quote(write, rows, cell):
+    path = write("m.tsv", "audio\ttext\tspeaker\n" + rows.format(cell, '"走啦"佢話'))
+    with pytest.raises(DataError, match=r"line [23]: a quoted cell"):
+        read_manifest(path)
+
+
 @pytest.mark.parametrize("separator", ",\t")
 def test_quoted_cells_keep_their_line_breaks(write, separator):
     content = 'audio|text\na.wav|"一, ""二""\n三, 四"\n'.replace("|", separator)

@@ -14,6 +14,7 @@ from fangyan.errors import DataError
 
 TITLE_LINES = 20
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_QUOTED_CELL = re.compile(r'(?<![^\t\n]) *+"(?:[^"]|"")*+" *+(?![^\t\n])')  # Between tabs.
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 
 
@@ -61,6 +62,7 @@ def table_rows(path: Path, text: str, header: Header | None) -> Iterator[Row]:
             raise
         lines = enumerate(body.split("\n"), header.line)
         records = [(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines]
+        _refuse_torn_cells(path, body, records)
     return named_rows(path, iter(records), header.delimiter)
 
 
@@ -127,6 +129,20 @@ def _records(path: Path, body: str, header: Header) -> Iterator[tuple[int, list[
             line = following
     except csv.Error as error:
         raise DataError(f"{place(path, line)}: cannot read the row ({error}). Check its quotes.") from None
+
+
+def _refuse_torn_cells(path: Path, body: str, records: Sequence[tuple[int, list[str]]]) -> None:
+    """Quotes are no strays if taking them for text leaves the lines between them with the wrong cells."""
+    offset = first = 0
+    width = len(records[0][1])
+    for quoted in _QUOTED_CELL.finditer(body):
+        first, offset = first + body.count("\n", offset, quoted.start()), quoted.start()
+        spanned = records[first : first + quoted[0].count("\n") + 1]
+        if re.search("[\t\n]", quoted[0]) and any(any(cells) and len(cells) != width for _, cells in spanned):
+            raise DataError(
+                f"{place(path, records[first][0])}: a quoted cell holds a line break or a tab, and cannot be "
+                "told from text with stray quotes. Remove that, or save the table as CSV or xlsx."
+            ) from None
 
 
 def _swallows(cells: Sequence[str], names: Sequence[str], delimiter: str) -> bool:
