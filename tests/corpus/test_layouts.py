@@ -59,6 +59,31 @@ def test_texts_beside_recordings(cli, write, tmp_path):
         read_manifest(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "0.0\t1.5\t你好\n1.5\t2.0\t\n",
+        "0,0\t1,5\t你好\n",
+        "访谈\n第一天\n0.0\t1.5\t你好\n",
+        "0.0\t1.5\t1\n\\\t100.0\t900.0\n",
+        "访谈\n0 1,5 你好\n",
+        "0:01.5 0:03 你好\n0:03 0:04\n",
+    ],
+)
+def test_timed_labels_are_never_a_transcript(write, tmp_path, labels):
+    write("a.wav")
+    write("a.txt", labels)
+    with pytest.raises(DataError, match="timed labels"):
+        read_manifest(tmp_path)
+
+
+@pytest.mark.parametrize("text", ["1 2 3 4", "12 34", "3.5 块钱", "1, 2, 走", ""])
+def test_a_transcript_may_begin_with_numbers(write, tmp_path, text):
+    write("a.wav")
+    write("a.txt", text)
+    assert read_manifest(tmp_path)[0].text == text
+
+
 def test_lhotse_recordings_with_supervisions(write, tmp_path):
     audio = write("a.wav")
     source = {"type": "file", "channels": [0, 1], "source": "a.wav"}

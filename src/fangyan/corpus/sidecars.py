@@ -11,7 +11,10 @@ from fangyan.corpus.tiers import is_named
 from fangyan.errors import DataError
 
 _SUFFIXES = (".txt", ".lab")
-_TIMED = re.compile(r"\d[\d.]*\s+\d[\d.]*\s+\D")  # HTK's and Audacity's labels begin with two times.
+# HTK's and Audacity's labels begin with two times. So may a transcript, but not with Audacity's tab.
+_TIME = r"\d(?:[\d.,:]*\d)?\.?"
+_TIMED = re.compile(rf"{_TIME}\s+{_TIME}\s+\D")
+_AUDACITY = re.compile(r"-?\d+[.,]\d+\t\d+[.,]\d+(\t|$)")
 
 
 def sidecar_files(folder: Path) -> list[Path]:
@@ -41,7 +44,8 @@ def sidecar_texts(folder: Path, recordings: Sequence[Path], reading: Reading) ->
 
 def _read(path: Path, encoding: str) -> str:
     lines = [line for _, line in numbered_lines(read_text(path, encoding))]
-    if lines and all(map(_TIMED.match, lines)):
+    # Half is enough, as a title or an empty label has another shape.
+    if any(map(_AUDACITY.match, lines)) or 2 * len([*filter(_TIMED.match, lines)]) >= max(len(lines), 1):
         raise DataError(
             f"{path} holds timed labels, not a transcript. List them in a CSV file with the columns "
             "audio, start, end and text, and name that."
