@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fangyan.corpus.manifest import read_manifest
+from tests.media import example_speech, write_tracks
 
 ROWS = [
     {
@@ -148,3 +149,13 @@ def test_check_finds_each_kind_of_problem(cli, write, noise):
 def test_check_counts_phonetic_text_by_the_word(cli, write, example):
     rows = [{"audio": str(example), "end": 1, "text": "ŋa21 tɕʰi55 ȵi33 zɿ13 ɦɔ31"}]
     assert cli("data", "check", write("ipa.jsonl", rows)).status == 0
+
+
+def test_check_has_the_options_that_it_advises(cli, write, tmp_path):
+    speech = example_speech()
+    raw = write("raw/a.pcm", (speech * 32767).astype("<i2").tobytes()).parent
+    assert "--rate" in cli("data", "check", raw).out
+    assert cli("data", "check", raw, "--rate", 16000).status == 0
+    video = write_tracks(write("video/a.mkv"), [("chi", speech), ("eng", speech * 0)]).parent
+    assert cli("data", "check", video, "--track", "all").status == 0
+    assert "silent audio" in cli("data", "check", video, "--track", 1).out

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fangyan.cli.options import TierOption
+from fangyan.cli.options import RateOption, TierOption, TrackOption, track_choice
 from fangyan.errors import DataError, UsageError
 from fangyan.files import is_stream
 from fangyan.output.sink import write_utf8
@@ -45,6 +45,8 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every problem.")] = False,
     encoding: Encoding = "utf-8",
     tier: TierOption = None,
+    track: TrackOption = None,
+    rate: RateOption = None,
 ) -> None:
     """Count hours and speakers, and find bad audio, implausible text and leaks between sets."""
     import json
@@ -56,12 +58,13 @@ def check(
     from fangyan.corpus.check import check_sets
     from fangyan.corpus.manifest import read_manifest
 
+    chosen = track_choice(track)
     sets = {str(path): read_manifest(path, encoding=encoding, tier=tier) for path in manifests}
     if len(sets) < len(manifests):
         raise UsageError("The same set is named twice.")
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
         task = progress.add_task("Reading audio", total=sum(map(len, sets.values())))
-        report = check_sets(sets, lambda: progress.advance(task))
+        report = check_sets(sets, lambda: progress.advance(task), track=chosen, rate=rate)
     if as_json:
         print(json.dumps(asdict(report), ensure_ascii=False, indent=2))
     else:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.overlap import shared_audio, shared_speakers
@@ -48,13 +48,19 @@ class _Sound(NamedTuple):
     error: str | None = None
 
 
-def check_sets(sets: Mapping[str, Sequence[Clip]], on_clip: Callable[[], object] = lambda: None) -> Report:
+def check_sets(
+    sets: Mapping[str, Sequence[Clip]],
+    on_clip: Callable[[], object] = lambda: None,
+    *,
+    track: int | Literal["all"] | None = None,
+    rate: int | None = None,
+) -> Report:
     """Decode every clip of every named set, and compare the sets with each other."""
     report = Report([], [])
     sounds: dict[str, dict[str, _Sound]] = defaultdict(dict)
     for name, clips in sets.items():
         for clip in clips:
-            sound = sounds[name][clip.key] = _listen(clip)
+            sound = sounds[name][clip.key] = _listen(clip, track, rate)
             report.problems.extend(Problem(kind, name, clip.key, why) for kind, why in _faults(clip, sound))
             on_clip()
         report.dialects.extend(_summaries(name, clips, sounds[name]))
@@ -70,7 +76,7 @@ def check_sets(sets: Mapping[str, Sequence[Clip]], on_clip: Callable[[], object]
     return report
 
 
-def _listen(clip: Clip) -> _Sound:
+def _listen(clip: Clip, track: int | Literal["all"] | None, rate: int | None) -> _Sound:
     from fangyan.audio import SAMPLE_RATE
     from fangyan.audio.decode import read_blocks
 
@@ -78,7 +84,9 @@ def _listen(clip: Clip) -> _Sound:
         return _Sound(error="no audio file is named")
     samples, audible, digest = 0, False, hashlib.sha256()
     try:
-        for block in read_blocks(clip.audio, start=clip.start, end=clip.end, channel=clip.channel):
+        for block in read_blocks(
+            clip.audio, start=clip.start, end=clip.end, channel=clip.channel, track=track, rate=rate
+        ):
             samples += block.shape[1]
             if block.any():  # Zeros are only counted, as a file's gaps may hold hours of them.
                 audible = True
