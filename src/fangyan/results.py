@@ -63,6 +63,7 @@ class Transcript:
     end: float | None = None
     channel: int | None = None
     speaker: str | None = None
+    track: int | Literal["all"] | None = None  # As it was asked for.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

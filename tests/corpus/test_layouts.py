@@ -1,9 +1,12 @@
+from contextlib import nullcontext
+
 import pytest
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import DataError
 from fangyan.results import Segment, Transcript
+from tests.media import example_speech, write_tracks
 
 
 def test_audio_folder(write, tmp_path):
@@ -107,6 +110,16 @@ def test_results_keep_their_span_channel_and_speaker(cli, write, tmp_path):
     assert cli("data", "convert", path, "-o", tmp_path / "m.csv").status == 0
     for [clip] in map(read_manifest, (path, tmp_path / "m.csv")):
         assert (clip.audio, clip.start, clip.end, clip.channel, clip.speaker) == (audio, 3, 5, 1, "s")
+
+
+@pytest.mark.parametrize(("count", "refused"), [(2, [1, "all"]), (1, [])])
+def test_results_are_not_paired_with_another_track(write, tmp_path, count, refused):
+    write_tracks(tmp_path / "a.mkv", [(None, example_speech())] * count)
+    for track in (None, "all", *range(count)):
+        path = write("results.jsonl", [Transcript("a", "a.mkv", "m", 5.9, "好", track=track).to_dict()])
+        assert len(read_manifest(path, audio=False)) == 1
+        with pytest.raises(DataError, match=f"--track {track}") if track in refused else nullcontext():
+            read_manifest(path)
 
 
 def older_result(key, start):

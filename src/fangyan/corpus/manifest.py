@@ -13,7 +13,7 @@ from fangyan.corpus.finder import AudioFinder
 from fangyan.corpus.json_lists import json_rows
 from fangyan.corpus.layouts import lists_in
 from fangyan.corpus.media import absolute, find_files, find_recordings, is_media, unique_keys
-from fangyan.corpus.result_rows import refuse_lost_spans
+from fangyan.corpus.result_rows import refuse_lost_spans, refuse_other_tracks
 from fangyan.corpus.rows import (
     ANNOTATION_SUFFIXES,
     JSON_SUFFIXES,
@@ -63,6 +63,7 @@ def read_manifest(
     if not clips:
         raise DataError(f"{path} holds no {'recordings or lists' if path.is_dir() else 'rows'}.")
     if audio:
+        refuse_other_tracks(clips)
         refuse_lost_spans(clips)
     if audio and path.is_dir():
         _mention_unlisted(path, clips)

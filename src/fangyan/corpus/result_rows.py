@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from fangyan.corpus.clip import Clip
-from fangyan.errors import DataError
+from fangyan.errors import AudioError, DataError
 
 TOLERANCE = 0.5  # Seconds.
 _SPAN_IN_KEY = re.compile(r"_\d{8,}_\d{8,}$")
@@ -23,12 +23,36 @@ def lacks_span(clip: Clip) -> bool:
 
 def refuse_lost_spans(clips: Sequence[Clip]) -> None:
     whole = [clip for clip in clips if clip.audio and lacks_span(clip)]
-    # Rows for the tracks of one video share a file, and are each all of it.
-    uses = Counter((clip.audio, str(clip.extra.get("track"))) for clip in whole)
+    uses = Counter(clip.audio for clip in whole)
     for clip in whole:
         is_cut = _SPAN_IN_KEY.search(clip.key) and clip.key != PureWindowsPath(str(clip.audio)).stem
-        if is_cut or uses[clip.audio, str(clip.extra.get("track"))] > 1 or _runs_past_its_length(clip):
+        if is_cut or uses[clip.audio] > 1 or _runs_past_its_length(clip):
             raise lost_span(clip)
+
+
+def refuse_other_tracks(clips: Sequence[Clip]) -> None:
+    """A clip is read from its file's default track, which must not be paired with the text of another."""
+    first_uses = {
+        (clip.audio, str(track)): clip
+        for clip in reversed(clips)
+        if clip.audio and is_result(clip.extra) and (track := clip.extra.get("track")) is not None
+    }
+    for (audio, track), clip in first_uses.items():
+        if not _is_default_track(audio, track):
+            raise DataError(
+                f"'{clip.key}' is the result of --track {track}, and a manifest reads only the default track "
+                f"of {audio}. Save each wanted track as a file of its own, and name that in the row."
+            )
+
+
+def _is_default_track(audio: Path, track: str) -> bool:
+    from fangyan.audio.track import open_track
+
+    try:
+        with open_track(audio) as default:
+            return len(default.with_others()) == 1 if track == "all" else track == str(default.number)
+    except AudioError:
+        return True  # Whatever reads the clip names the cause.
 
 
 def lost_span(clip: Clip) -> DataError:
