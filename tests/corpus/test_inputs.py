@@ -1,3 +1,4 @@
+import ntpath
 import os
 
 import pytest
@@ -34,6 +35,12 @@ def test_named_files_get_unique_keys_and_are_read_once(write):
     assert collect_clips([first, second, first.parent]) == [Clip("a/x", first), Clip("b/x", second)]
     clips = collect_clips([first, write("m.jsonl", [{"audio": "x.wav"}])])
     assert [clip.key for clip in clips] == ["x.wav", "x"]
+
+
+def test_inputs_may_share_no_root(write, monkeypatch):
+    monkeypatch.setattr(os.path, "commonpath", lambda paths: ntpath.commonpath(["C:/a", "D:/b"]))
+    first, second, third = collect_clips([write("a/x.wav"), write("b/x.wav"), write("b/y.wav")])
+    assert (first.key[-4:], second.key[-4:], third.key) == ("/a/x", "/b/x", "y")
 
 
 def test_folder_with_a_list_is_read_by_it(write, tmp_path, caplog):

@@ -1,12 +1,11 @@
 """The clips meant by a command line's mix of recordings, folders and lists."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import is_manifest, read_manifest
-from fangyan.corpus.media import find_recordings, unique_keys
+from fangyan.corpus.media import common_folder, find_recordings, unique_keys
 from fangyan.errors import DataError
 
 
@@ -35,7 +34,7 @@ def collect_clips(
                 seen.add(full)
                 recordings[file] = full
                 entries.append(file)
-    common = Path(os.path.commonpath(roots)) if roots else Path()
+    common = common_folder(roots)
     keys = dict(zip(recordings, unique_keys([*recordings.values()], common, source_of_key), strict=True))
     return [entry if isinstance(entry, Clip) else Clip(keys[entry], entry) for entry in entries]
 

@@ -125,12 +125,23 @@ def absolute(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def unique_keys(files: Sequence[Path], root: Path, taken: Collection[str] = ()) -> list[str]:
+def common_folder(folders: Sequence[Path]) -> Path | None:
+    """None if there is none, as between two Windows drives."""
+    with suppress(ValueError):
+        return Path(os.path.commonpath(folders))
+    return None
+
+
+def unique_keys(files: Sequence[Path], root: Path | None, taken: Collection[str] = ()) -> list[str]:
     """Each file's stem; where that is shared, its path from `root`, with the suffix if need be."""
     keys = [file.stem for file in files]
+
+    def from_root(file: Path) -> Path:
+        return file.relative_to(root or file.anchor)
+
     for longer in (
-        lambda file: (file.parent.relative_to(root) / file.stem).as_posix(),
-        lambda file: file.relative_to(root).as_posix(),
+        lambda file: (from_root(file).parent / file.stem).as_posix(),
+        lambda file: from_root(file).as_posix(),
         lambda file: file.absolute().as_posix(),
     ):
         uses = Counter(keys)
