@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import json
+import re
 import zipfile
 
 import openpyxl
@@ -97,6 +98,24 @@ def test_workbook_with_a_title_merged_cells_and_several_sheets(write, tmp_path, 
         ("b", "三", None, None),
     ]
     assert (clips[0].audio, "说明" in caplog.text) == (audio, True)
+
+
+def test_a_formula_without_its_value_is_not_an_empty_cell(tmp_path, caplog):
+    book, path = openpyxl.Workbook(), tmp_path / "m.xlsx"
+    for row in (["audio", "text", "length"], ["a.wav", "好", "=LEN(B2)"]):
+        book.active.append(row)
+    book.save(path)
+    assert (texts(path), "'length' holds a formula" in caplog.text) == (["好"], True)
+    book.active["B2"] = '="好"'
+    book.save(path)
+    with pytest.raises(DataError, match="line 2: 'text' holds a formula"):
+        read_manifest(path)
+    for value, text in (("好", "好"), ("", None)):
+        cell = f'<c r="B2" t="str"><f>A1</f><v>{value}</v></c>'.encode()
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, re.sub(rb'<c r="B2".*?</c>', cell, old.read(name)))
+        assert texts(tmp_path / "saved.xlsx") == [text]
 
 
 def write_parquet(path, records, metadata=None):
