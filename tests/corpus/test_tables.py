@@ -56,6 +56,16 @@ def test_a_doubtful_column_is_asked_for_and_can_be_named(cli, write, tmp_path, h
     assert cli("score", path, results, "--tier", header.split(",")[0]).status == 0
 
 
+def test_json_with_two_texts_is_asked_about_as_a_table_is(write):
+    path = write("m.jsonl", [{"audio": "a.wav", "text": "我要去", "transcription": "我欲去"}])
+    for tier in (None, "tx"):
+        with pytest.raises(DataError, match=r"text and transcription differ.*--tier"):
+            read_manifest(path, tier=tier)
+    assert (texts(path, tier="transcription"), texts(path, needs_text=False)) == (["我欲去"], ["我要去"])
+    for other in ("好", "", None):
+        assert texts(write("m.jsonl", [{"audio": "a.wav", "text": other, "sentence": "好"}])) == ["好"]
+
+
 @pytest.mark.parametrize("labels", [["漳浦", "漳浦"], ["瑞安话", "四川"], ["ruian", "zhangpu"]])
 def test_new_labels_are_not_taken_for_sentences(write, labels):
     path = write("m.csv", "音频,方言\n1.wav,{}\n2.wav,{}\n".format(*labels))

@@ -113,7 +113,7 @@ def split(
     if keep and not lists:
         raise UsageError(f"{keep} holds no train.jsonl, dev.jsonl or test.jsonl to keep.")
     try:
-        earlier = {file.stem: read_manifest(file, audio="optional") for file in lists}
+        earlier = {file.stem: read_manifest(file, audio="optional", needs_text=False) for file in lists}
     except DataError as error:
         raise DataError(f"Cannot keep the earlier sets, which --afresh would ignore. {error}") from None
     clips = read_manifest(manifest, encoding=encoding, tier=tier, audio="optional")

@@ -153,8 +153,7 @@ def _file_rows(path: Path, reading: Reading) -> Iterable[Row]:
     text = read_text(path, None if suffix in JSON_SUFFIXES else reading.encoding)
     if suffix in JSON_SUFFIXES or text.lstrip().startswith("{"):
         rows = list(json_rows(path, text, reading.audio))
-        if reading.tier:
-            choose_field(path, rows, reading)
+        choose_field(path, rows, reading)
         label = _known_label(path.absolute().parent.name) if path.name == "data.jsonl" else None
         return _with_label(rows, label) if label else rows
     header = find_header(text)

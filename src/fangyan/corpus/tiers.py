@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from fangyan.corpus.fields import field_named
@@ -66,7 +66,7 @@ def transcript_tiers(path: Path, tiers: Sequence[Tier], choice: str | None) -> l
 
 def choose_column(path: Path, rows: list[Row], reading: Reading) -> None:
     """Make the named column the text of a table's rows, or make sure that none needs naming."""
-    columns = list(dict.fromkeys(name for row in rows for name in row.fields))
+    columns = _columns(rows)
     if reading.tier:
         _take_text(path, rows, columns, reading.tier)
     elif not reading.needs_text:
@@ -81,9 +81,7 @@ def choose_column(path: Path, rows: list[Row], reading: Reading) -> None:
             logging.getLogger(__name__).warning("%s", ask_for_tier(path, problem, columns, "column"))
     if reading.tier:
         return
-    versions = ({row.fields[name] for name in texts if name in row.fields} for row in rows)
-    if len(texts) > 1 and any(len(each) > 1 for each in versions):
-        raise DataError(ask_for_tier(path, f"{' and '.join(texts)} differ", columns, "column"))
+    _require_one_text(path, rows, columns)
     if unknown and not texts and reading.audio and not any(map(_is_label, columns)):
         message = ask_for_tier(path, "no column is named as the text", columns, "column")
         logging.getLogger(__name__).warning("%s", message)
@@ -91,9 +89,13 @@ def choose_column(path: Path, rows: list[Row], reading: Reading) -> None:
 
 def choose_field(path: Path, rows: list[Row], reading: Reading) -> None:
     """For JSON, which may be read beside the files whose tier was named."""
-    if any(is_named(name, reading.tier or "") for name in {name for row in rows for name in row.fields}):
+    columns = _columns(rows)
+    if reading.tier and any(is_named(name, reading.tier) for name in columns):
         choose_column(path, rows, reading)
-    else:
+        return
+    if reading.needs_text:
+        _require_one_text(path, rows, columns)
+    if reading.tier:
         logging.getLogger(__name__).warning(
             "%s has no field '%s', so --tier is not used.", path, reading.tier
         )
@@ -102,6 +104,21 @@ def choose_field(path: Path, rows: list[Row], reading: Reading) -> None:
 def set_aside(name: str) -> str:
     """A name under which a second text is kept, and not read as the transcript or a label."""
     return f"other_{name}"
+
+
+def _columns(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(row.fields for row in rows)))
+
+
+def _require_one_text(path: Path, rows: list[Row], columns: list[str]) -> None:
+    texts = [name for name in columns if field_named(name) == "text"]
+    for row in rows if len(texts) > 1 else ():
+        filled = [name for name in texts if row.fields.get(name) not in (None, "")]
+        if any(row.fields[name] != row.fields[filled[0]] for name in filled):
+            raise DataError(ask_for_tier(path, f"{' and '.join(filled)} differ", columns, "column"))
+        # As with an empty cell, an empty field must not hide the one that holds the text.
+        for name in set(texts).difference(filled) if filled else ():
+            row.fields.pop(name, None)
 
 
 def _take_text(path: Path, rows: list[Row], columns: list[str], choice: str) -> None:
