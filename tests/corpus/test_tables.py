@@ -56,6 +56,30 @@ def test_a_doubtful_column_is_asked_for_and_can_be_named(cli, write, tmp_path, h
     assert cli("score", path, results, "--tier", header.split(",")[0]).status == 0
 
 
+def test_romanised_words_are_not_silently_taken_for_labels(write, caplog):
+    table = "audio,方言\na.wav,{}\nb.wav,{}\n".format
+    with pytest.raises(DataError, match="seems to hold sentences"):
+        read_manifest(write("m.csv", table("ngo5heoi3", "keoi5lai4")))
+    for labels in (("shan1xi", "shan3xi"), ("ruian", "ruian")):
+        read_manifest(write("m.csv", table(*labels)))
+    assert not caplog.text
+    read_manifest(write("m.csv", table("gua-beh-khi", "i-lai-ah")))
+    assert "--tier" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "is_told"),
+    [
+        ("内容,speaker", "你好,s", True),
+        ("内容,dialect", "你好,wuyu", True),
+        ("age,dialect", "61,wuyu", False),
+    ],
+)
+def test_a_label_does_not_hide_that_no_column_is_the_text(write, caplog, header, cells, is_told):
+    read_manifest(write("m.csv", f"audio,{header}\na.wav,{cells}\n"))
+    assert ("no column is named as the text" in caplog.text) == is_told
+
+
 def test_json_with_two_texts_is_asked_about_as_a_table_is(write):
     path = write("m.jsonl", [{"audio": "a.wav", "text": "我要去", "transcription": "我欲去"}])
     for tier in (None, "tx"):

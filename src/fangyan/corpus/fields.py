@@ -4,13 +4,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from fangyan.corpus.clip import Clip
-from fangyan.dialects import canonical_label
-from fangyan.errors import DataError
+from fangyan.dialects import KNOWN_LABELS, canonical_label
+from fangyan.errors import DataError, UsageError
 
 DIALECT_AS_WRITTEN = "dialect_as_written"
 
@@ -100,6 +101,13 @@ def _columns(names: tuple[str, ...]) -> tuple[str | None, ...]:
 def typed_label(name: str) -> str | None:
     """The label for a name as it was typed into a list."""
     return canonical_label(unicodedata.normalize("NFKC", name).strip().rstrip(".。")) or None
+
+
+def known_label(name: str) -> str | None:
+    """The name, if it is that of a known dialect."""
+    with suppress(UsageError):
+        return name if canonical_label(name) in KNOWN_LABELS else None
+    return name  # Ambiguous, which is reported with the row that it would label.
 
 
 def _string(value: Any, field: str) -> str:

@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from fangyan.corpus import kaldi, lhotse, sidecars
 from fangyan.corpus.clip import Clip
-from fangyan.corpus.fields import field_named, make_clip
+from fangyan.corpus.fields import field_named, known_label, make_clip
 from fangyan.corpus.finder import AudioFinder
 from fangyan.corpus.json_lists import json_rows
 from fangyan.corpus.layouts import lists_in
@@ -28,8 +27,7 @@ from fangyan.corpus.rows import (
 )
 from fangyan.corpus.tables import find_header, table_rows, with_distinct_audio
 from fangyan.corpus.tiers import choose_column, choose_field
-from fangyan.dialects import KNOWN_LABELS, canonical_label
-from fangyan.errors import DataError, FangyanError, UsageError
+from fangyan.errors import DataError, FangyanError
 
 _UNREAD_WORKBOOKS = (".xls", ".xlsb", ".et", ".ods", ".numbers")
 _LIST_SUFFIXES = (".scp", ".list", ".lst", ".txt")
@@ -154,7 +152,7 @@ def _file_rows(path: Path, reading: Reading) -> Iterable[Row]:
     if suffix in JSON_SUFFIXES or text.lstrip().startswith("{"):
         rows = list(json_rows(path, text, reading.audio))
         choose_field(path, rows, reading)
-        label = _known_label(path.absolute().parent.name) if path.name == "data.jsonl" else None
+        label = known_label(path.absolute().parent.name) if path.name == "data.jsonl" else None
         return _with_label(rows, label) if label else rows
     header = find_header(text)
     if suffix in TABLE_SUFFIXES or (header and header.known_columns > 1):
@@ -178,7 +176,7 @@ def _folder_rows(folder: Path, reading: Reading) -> Iterable[Row]:
         return _submission_rows(submission)
     if annotations := find_files(folder, ANNOTATION_SUFFIXES):
         rows = _annotation_rows(annotations, folder, reading)
-        labels = {file: _known_label(_folder_label(file, folder) or "") for file in annotations}
+        labels = {file: known_label(_folder_label(file, folder) or "") for file in annotations}
         return (labelled for row in rows for labelled in _with_label([row], labels[row.source]))
     return _recording_rows(folder, reading)
 
@@ -192,7 +190,7 @@ def _listed_rows(folder: Path, lists: list[Path], reading: Reading) -> list[Row]
         if file.parent == folder:
             label = None
         elif file.name != "data.jsonl":  # Only the Reference Set has a folder for each label.
-            label = _known_label(label or "")
+            label = known_label(label or "")
         rows += _with_label(_file_rows(file, reading), label)
     # An audio folder's rows have no keys, and its sets may number their files alike.
     keyless = [row for row in rows if {*map(field_named, row.fields)}.isdisjoint(("key", "start", "end"))]
@@ -259,11 +257,5 @@ def _with_label(rows: Iterable[Row], label: str | None) -> Iterator[Row]:
 def _folder_label(file: Path, root: Path) -> str | None:
     """A known dialect's folder from `root` down, else the first folder below it, as a new label."""
     below = [name for name in file.relative_to(root).parts[:-1] if name.lower() not in _STORAGE_FOLDERS]
-    known = (name for name in (*below, root.absolute().name) if _known_label(name))
+    known = (name for name in (*below, root.absolute().name) if known_label(name))
     return next(known, below[0] if below else None)
-
-
-def _known_label(name: str) -> str | None:
-    with suppress(UsageError):
-        return name if canonical_label(name) in KNOWN_LABELS else None
-    return name  # Ambiguous, which is reported with the row that it would label.

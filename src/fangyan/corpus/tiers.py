@@ -2,14 +2,13 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
 
-from fangyan.corpus.fields import field_named
+from fangyan.corpus.fields import field_named, known_label
 from fangyan.corpus.rows import Reading, Row
-from fangyan.dialects import KNOWN_LABELS, canonical_label
 from fangyan.errors import DataError
 
 _NOT_SPEECH = re.compile(
@@ -18,7 +17,9 @@ _NOT_SPEECH = re.compile(
     re.IGNORECASE,
 )
 _TRANSCRIPT = re.compile(r"phrase-txt-.*|^(utterances?|sentences|orthography)$")  # The first is FLEx's.
-_DIALECT_NAME = re.compile(r"[!-~]+|\w+[话話语語言腔片]")
+_CHINESE_DIALECT = re.compile(r"\w+[话話语語言腔片]")
+# A word in Latin letters may be a name too, unless it is several syllables with tone numbers.
+_LATIN_DIALECT = re.compile(r"(?!(?:[a-zA-Z]+\d{1,3}[^a-zA-Z\d]*){2,}$)[!-~]+")
 _MOST_NEW_LABELS = 50
 
 Span = tuple[float, float]
@@ -73,16 +74,21 @@ def choose_column(path: Path, rows: list[Row], reading: Reading) -> None:
         return
     texts = [name for name in columns if field_named(name) == "text"]
     unknown = [name for name in columns if not field_named(name)]
+    lacks_text = not (texts or reading.tier)
     for name in {"方言", "dialect"}.intersection(columns):
-        if _are_sentences([str(row.fields[name]) for row in rows if name in row.fields]):
-            problem = f"'{name}' seems to hold sentences (if they are labels, call the column 'accent')"
-            if not (texts or reading.tier):
-                raise DataError(ask_for_tier(path, problem, columns, "column"))
+        cells = _cells(rows, name)
+        problem = f"'{name}' seems to hold sentences (if they are labels, call the column 'accent')"
+        if (are_sentences := _are_sentences(cells)) and lacks_text:
+            raise DataError(ask_for_tier(path, problem, columns, "column"))
+        if are_sentences or (lacks_text and _are_varied(cells)):
             logging.getLogger(__name__).warning("%s", ask_for_tier(path, problem, columns, "column"))
     if reading.tier:
         return
     _require_one_text(path, rows, columns)
-    if unknown and not texts and reading.audio and not any(map(_is_label, columns)):
+    # A table of dialects needs no text, so there only a column that looks like one is pointed out.
+    if lacks_text and "dialect" in map(field_named, columns):
+        unknown = [name for name in unknown if _are_sentences(_cells(rows, name))]
+    if unknown and lacks_text and reading.audio:
         message = ask_for_tier(path, "no column is named as the text", columns, "column")
         logging.getLogger(__name__).warning("%s", message)
 
@@ -108,6 +114,10 @@ def set_aside(name: str) -> str:
 
 def _columns(rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(row.fields for row in rows)))
+
+
+def _cells(rows: list[Row], column: str) -> list[str]:
+    return [str(row.fields[column]) for row in rows if row.fields.get(column) is not None]
 
 
 def _require_one_text(path: Path, rows: list[Row], columns: list[str]) -> None:
@@ -170,6 +180,14 @@ def _plain_transcript(tiers: list[Tier]) -> list[Tier]:
 
 def _are_sentences(labels: Collection[str]) -> bool:
     """方言 means both a dialect and what is said in it. Labels repeat, or look like dialects' names."""
-    new = {label for label in set(labels) if not _DIALECT_NAME.fullmatch(label)}
-    new = {label for label in new if canonical_label(label) not in KNOWN_LABELS}
+    return _are_varied(labels, _LATIN_DIALECT.fullmatch)
+
+
+def _are_varied(labels: Collection[str], is_name: Callable[[str], object] = lambda label: False) -> bool:
+    """Whether they are too many to be new labels, leaving out those that look like names."""
+    new = [
+        each
+        for each in set(labels)
+        if not (is_name(each) or _CHINESE_DIALECT.fullmatch(each) or known_label(each))
+    ]
     return len(new) > min(len(labels) / 2, _MOST_NEW_LABELS)
