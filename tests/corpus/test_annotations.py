@@ -167,6 +167,35 @@ def test_nothing_stands_in_for_an_unwritten_transcript(tmp_path, tiers):
         read_manifest(write_elan(tmp_path / "talk.eaf", tiers))
 
 
+@pytest.mark.parametrize("name", ["Reference", "编号", "id", "Glosses", "Eng", "注释", "key@A"])
+def test_a_lone_tier_of_something_else_is_asked_about(tmp_path, name):
+    with pytest.raises(DataError, match="--tier"):
+        read_manifest(write_elan(tmp_path / "talk.eaf", [(f'TIER_ID="{name}"', SPOKEN)]))
+
+
+def test_a_lone_tier_of_an_unknown_name_is_mentioned_once(tmp_path, caplog):
+    for name in "ab":
+        write_elan(tmp_path / f"{name}.eaf", [('TIER_ID="Übersetzung"', SPOKEN)])
+    assert read_manifest(tmp_path, tier="Übersetzung") == read_manifest(tmp_path)
+    [message] = caplog.messages
+    assert "and 1 more: the tier 'Übersetzung' is read as the transcript" in message
+
+
+@pytest.mark.parametrize(
+    ("other", "is_told"),
+    [
+        (('TIER_ID="调查人普通话" PARTICIPANT="B"', (2, 1, 2, "你好")), True),
+        (('TIER_ID="调查人普通话"', (2, 3, 4, "你好")), True),
+        (('TIER_ID="普通话" PARTICIPANT="A"', (2, 1, 3, "你好")), False),
+        (('TIER_ID="words"', (2, 1, 2, "侬"), (3, 2, 3, "好")), False),
+        (('TIER_ID="notes"', (2, 0, 1, "有风")), False),
+    ],
+)
+def test_a_tier_that_may_be_other_speech_does_not_vanish(tmp_path, caplog, other, is_told):
+    path = write_elan(tmp_path / "talk.eaf", [('TIER_ID="tx" PARTICIPANT="A"', SPOKEN), other])
+    assert (len(read_manifest(path)), "is not read" in caplog.text) == (1, is_told)
+
+
 def test_a_folder_names_its_untranscribed_files(cli, tmp_path):
     write_elan(tmp_path / "done.eaf", [('TIER_ID="tx"', SPOKEN)])
     write_elan(

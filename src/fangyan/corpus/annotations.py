@@ -14,7 +14,7 @@ from fangyan.corpus.fields import field_named
 from fangyan.corpus.finder import recording_beside
 from fangyan.corpus.media import unique_keys
 from fangyan.corpus.rows import Reading, Row, check_size, read_text
-from fangyan.corpus.tiers import Span, Tier, ask_for_tier, is_named, set_aside, transcript_tiers
+from fangyan.corpus.tiers import Span, Tier, ask_for_tier, is_named, set_aside, tier_doubts, transcript_tiers
 from fangyan.errors import DataError
 
 _PAUSE = re.compile(r"(sil|sp)\d?|silen(t|ce)|[#_]|", re.IGNORECASE)
@@ -34,6 +34,7 @@ def annotation_rows(files: Sequence[Path], root: Path, reading: Reading) -> list
         files = [file for file in files if file not in copies]
     rows: list[Row] = []
     untranscribed, names = [], set()
+    doubts: dict[str, list[Path]] = defaultdict(list)
     for file, name in zip(files, unique_keys(files, root), strict=True):
         tiers, linked = _read_elan(file) if _is_elan(file) else (_read_praat(file, reading.encoding), [])
         names |= {tier.name for tier in tiers}
@@ -41,6 +42,8 @@ def annotation_rows(files: Sequence[Path], root: Path, reading: Reading) -> list
         if not speech:
             problem = "its transcript is empty"
             untranscribed.append(ask_for_tier(file, problem, (tier.name for tier in tiers)))
+        for doubt in () if reading.tier else tier_doubts(tiers, speech):
+            doubts[doubt].append(file)
         others = [tier for tier in tiers if tier not in speech]
         own = _rows(file, name, speech, others, _media(file, linked))
         rows += sorted(own, key=lambda row: row.fields["start"])
@@ -48,6 +51,8 @@ def annotation_rows(files: Sequence[Path], root: Path, reading: Reading) -> list
         raise DataError(untranscribed[0])
     for message in untranscribed:
         warn("%s", message)
+    for doubt, (first, *rest) in doubts.items():
+        warn("%s: %s. --tier chooses the tiers.", f"{first} and {len(rest)} more" if rest else first, doubt)
     if reading.tier not in names:
         for wanted in filter(None, (reading.tier or "").split(",")):
             if not any(is_named(name, wanted) for name in names):

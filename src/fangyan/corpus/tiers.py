@@ -1,10 +1,12 @@
 """Which tier or column holds the transcript. Where that is not plain, the user is asked to name it."""
 
 import logging
+import math
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from fangyan.corpus.fields import field_named, known_label
@@ -14,6 +16,13 @@ from fangyan.errors import DataError
 _NOT_SPEECH = re.compile(
     r"(?<![a-z])(ref|ft|gls|gloss|(translation|note|comment|word|phone|title)s?|mandarin|english)(?![a-z])"
     r"|[译譯]|[备備][注註]|普通[话話]",
+    re.IGNORECASE,
+)
+_ASIDE = re.compile(r"(?<![a-z])(note|comment|title)s?(?![a-z])|[备備][注註]", re.IGNORECASE)
+# Too doubtful to be read as the transcript, and also to be passed over beside one.
+_DOUBTFUL = re.compile(
+    r"(?<![a-z])((reference|id|number|morpheme|remark|meaning)s?|gloss(es|ing)|segnum|num|no|eng?|ge|gn|mb|pos)"
+    r"(?![a-z])|[编編序][号號]|[注註][释釋解]|[释釋][义義]|英[文语語]|[国國][语語]",
     re.IGNORECASE,
 )
 _TRANSCRIPT = re.compile(r"phrase-txt-.*|^(utterances?|sentences|orthography)$")  # The first is FLEx's.
@@ -59,10 +68,24 @@ def transcript_tiers(path: Path, tiers: Sequence[Tier], choice: str | None) -> l
         problem = None if chosen else "cannot tell which tier is the transcript"
     if problem and any(tier.intervals for tier in tiers):
         raise DataError(ask_for_tier(path, problem, (tier.name for tier in tiers)))
-    if not choice and len(chosen) > 1 and not all(tier.speaker or _kind(tier) for tier in chosen):
-        message = "%s: each of the tiers %s is read as one speaker's. --tier chooses among them."
-        logging.getLogger(__name__).warning(message, path, ", ".join(tier.name for tier in chosen))
     return chosen
+
+
+def tier_doubts(tiers: Sequence[Tier], speech: Sequence[Tier]) -> Iterator[str]:
+    """What the user should know of a transcript that was found without `--tier`."""
+    if not all(_kind(tier) or tier.name in (tier.speaker, "default") for tier in speech):
+        names = ", ".join(repr(tier.name) for tier in speech)
+        if len(speech) > 1:
+            yield f"each of the tiers {names} is read as one speaker's"
+        else:
+            yield f"the tier {names} is read as the transcript, as no other could be"
+    roots = {tier.root or tier.name for tier in speech}
+    for tier in tiers if speech else ():
+        is_apart = (tier.root or tier.name) not in roots and not (
+            _is_label(tier.name) or _ASIDE.search(tier.name)
+        )
+        if is_apart and not _accompanies(tier, speech):
+            yield f"the tier '{tier.name}' is not read, though it has its own speaker or times"
 
 
 def choose_column(path: Path, rows: list[Row], reading: Reading) -> None:
@@ -159,6 +182,20 @@ def _kind(tier: Tier) -> str | None:
     return role if field_named(role) == "text" else (found := _TRANSCRIPT.search(role)) and found[0]
 
 
+def _accompanies(tier: Tier, speech: Sequence[Tier]) -> bool:
+    """Whether the middle of each interval lies in speech by the same speaker, as that of a word does."""
+    spans = sorted(span for each in speech if tier.speaker in (None, each.speaker) for span in each.intervals)
+    starts = [start for start, _ in spans]
+    reaches = [-math.inf, *accumulate((end for _, end in spans), max)]
+    middles = (sum(span) / 2 for span in tier.intervals)
+    return all(middle <= reaches[bisect_right(starts, middle)] for middle in middles)
+
+
+def _is_doubtful(name: str) -> bool:
+    is_field = field_named(_role(name)) not in (None, "speaker", "dialect")
+    return is_field or bool(_NOT_SPEECH.search(name) or _DOUBTFUL.search(_role(name)))
+
+
 def _plain_transcript(tiers: list[Tier]) -> list[Tier]:
     """The tiers named as transcripts, or else one for each speaker. None, if others could be meant too."""
     if named := [tier for tier in tiers if _kind(tier)]:
@@ -171,7 +208,7 @@ def _plain_transcript(tiers: list[Tier]) -> list[Tier]:
             if is_plain and all((span, t.speaker) in heard for t in apart for span in t.intervals)
             else []
         )
-    if any(tier.root or not tier.intervals or _NOT_SPEECH.search(tier.name) for tier in tiers):
+    if any(tier.root or not tier.intervals or _is_doubtful(tier.name) for tier in tiers):
         return []
     spans = sorted(span for tier in tiers for span in tier.intervals)
     take_turns = all(first[1] <= second[0] for first, second in pairwise(spans))
