@@ -64,6 +64,7 @@ class Transcript:
     channel: int | None = None
     speaker: str | None = None
     track: int | Literal["all"] | None = None  # As it was asked for.
+    audio_sha256: str | None = None  # Of the whole file. Commands fill it in, to know the recording again.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

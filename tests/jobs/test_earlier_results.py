@@ -1,8 +1,10 @@
 """--overwrite and --skip-existing, over output that holds results, around a fake recogniser."""
 
+import hashlib
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,11 @@ def lines():
     return {name: sorted(data.splitlines()) for name, data in contents("out").items()}
 
 
+def rehashed(data):
+    """With the hash that recording b has once it is changed."""
+    return data.replace(*(hashlib.sha256(each.encode()).hexdigest().encode() for each in ("要得", "改了")))
+
+
 def fresh(cli, command):
     """What the command writes with no earlier output."""
     shutil.rmtree("out")
@@ -49,7 +56,7 @@ def test_failures_never_replace_results(command, harm, cli):
     before = visible()
     harm(Path("in/a.wav"))
     write("in/b.wav", "改了")
-    after = {name: data.replace("要得".encode(), "改了".encode()) for name, data in before.items()}
+    after = {name: rehashed(data.replace("要得".encode(), "改了".encode())) for name, data in before.items()}
     for _ in range(2):
         done = cli(*command, "--overwrite")
         assert (done.status, visible()) == (1, after) and "earlier results" in done.err
@@ -92,7 +99,7 @@ def test_skipping_does_only_new_recordings_and_keeps_corrections(command, cli, f
     fake.heard = []
     done = cli(*command, "--skip-existing")
     assert (done.status, fake.heard) == (0, ["a0"]) and "Skipping 3 of 4" in done.err
-    skipped = lines()
+    skipped = {name: [*map(rehashed, rows)] for name, rows in lines().items()}
     write("in/b.wav", "改了")
     assert skipped == fresh(cli, command)
 
@@ -184,7 +191,8 @@ def test_jsonl_knows_its_recordings_whatever_their_keys(cli, fake):
     assert (cli("transcribe", "in", *flags).status, fake.heard[3:]) == (0, ["more/a"])
     write("in/a.mp3", "又是")
     assert (cli("transcribe", "in", *flags).status, fake.heard[4:]) == (0, ["a.mp3"])
-    assert "another recording" in cli("transcribe", "in/more", *flags).err
+    write("other/a.wav", "别的")
+    assert "another recording" in cli("transcribe", "other", *flags).err
     Path("in").rename("moved")
     assert (cli("transcribe", "moved/b.wav", *flags).status, fake.heard[5:]) == (0, [])
     assert len([*map(json.loads, read("out.jsonl").splitlines())]) == 5
@@ -200,3 +208,46 @@ def test_a_redirected_descriptor_is_written_where_it_stands(command, flags, cli)
         assert cli(*command.split(), "-o", "stdout", *flags).status == 0
         file.write(b"after\n")
     assert read("rows") == f"before\n{cli(*command.split(), '-o', '-').out}after\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("in/tue/a.wav", "another recording"), ("in/a.wav", "has changed")]
+)
+def test_jsonl_never_skips_other_audio_under_an_old_key(name, cause, cli, fake):
+    command = ("transcribe", "in", "-o", "out.jsonl", "--skip-existing")
+    cli(*command)
+    before = read("out.jsonl")
+    Path("in/a.wav").unlink()
+    write(name, "您好\n再见")
+    done = cli(*command)
+    assert (done.status, read("out.jsonl")) == (2, before) and cause in done.err
+    write("out.jsonl", before.replace('"key": "a"', '"key": "monday"'))
+    assert (cli(*command).status, fake.heard[3:]) == (0, ["a"])
+    assert (cli(*command).status, fake.heard[4:]) == (0, [])
+
+
+def test_jsonl_knows_a_recording_whose_key_shrank_to_that_of_another(cli, fake):
+    command = ("transcribe", "in", "-o", "out.jsonl", "--skip-existing")
+    cli(*command)
+    write("in/tue/a.wav", "同名")
+    cli(*command)
+    Path("in/a.wav").unlink()
+    assert (cli(*command).status, fake.heard[3:]) == (0, ["tue/a"])
+
+
+def test_jsonl_never_skips_another_span_under_an_old_key(cli):
+    for end, status in ((2, 0), (2, 0), (6, 2)):
+        write("list.csv", f"key,audio,start,end\nx,in/a.wav,0,{end}\n")
+        assert cli("transcribe", "list.csv", "-o", "out.jsonl", "--skip-existing").status == status
+
+
+@every_output
+def test_without_a_hash_a_newer_recording_is_mentioned(command, cli):
+    command = [*command.format("in").split(), "--skip-existing"]
+    cli(*command)
+    for name, data in visible().items():
+        Path("out", name).write_bytes(data.replace(b"audio_sha256", b"other"))
+    assert "changed" not in cli(*command).err
+    os.utime("in/b.wav", (time.time() + 60,) * 2)
+    done = cli(*command)
+    assert done.status == 0 and f"new or changed since, such as {Path('in/b.wav')}" in done.err

@@ -76,4 +76,7 @@ class FakeRecognizer:
             (*segments,),
             error,
             (*gaps,),
+            clip.start,
+            clip.end,
+            clip.channel,
         )

@@ -1,14 +1,33 @@
 """Which clips already have their results in an output that an earlier run wrote."""
 
-import filecmp
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from fangyan.corpus.clip import Clip
 from fangyan.errors import UsageError
 from fangyan.jobs.journal import Journal
+from fangyan.models.digests import file_digest
 from fangyan.output.rows import Layout, Row, read_rows, written_key
+from fangyan.results import Transcript
+
+Source = tuple[str, float | None, float | None, int | None]  # A real path, and a start, end and channel.
+
+
+def source_of(item: Row | Clip | Transcript) -> Source | None:
+    """What was listened to, which stays the same when a key changes."""
+    span = item.span if isinstance(item, Row) else (item.start, item.end, item.channel)
+    return (os.path.realpath(item.audio), *span) if item.audio else None
+
+
+def is_newer(clip: Clip, output: Path) -> bool:
+    """Whether the recording was modified after the output: the one sign of a change, without a digest."""
+    try:
+        return clip.audio is not None and clip.audio.stat().st_mtime_ns > output.stat().st_mtime_ns
+    except OSError:
+        return False
 
 
 def is_partial_file(path: Path, journal: Journal | None) -> bool:
@@ -39,40 +58,75 @@ class EarlierRows:
     def is_result(self, row: Row) -> bool:
         return row.succeeded and not self.is_partial(row)
 
-    def done(self, clips: Sequence[Clip]) -> set[str]:
-        """The keys of the clips that have a result. Raises `UsageError` if rows could not be added."""
-        clip_of_key = {written_key(clip.key, self.layout): clip for clip in clips}
-        done, renamed = set(), set()
-        for number, row in enumerate(self.rows(), start=1):
-            if row.key is None:
-                if row.line.strip():
-                    raise UsageError(
-                        f"Cannot add to {self.path}: line {number} is not a row of the kind that this "
-                        "command writes, in UTF-8. Mend that line, or choose another output path."
-                    )
-            elif self.is_result(row):
-                if clip := clip_of_key.get(row.key):
-                    self._require_same_audio(row, clip)
-                    done.add(clip.key)
-                elif row.audio:
-                    renamed.add((os.path.realpath(row.audio), row.span))
-        # A recording's key grows longer when another of the same name joins its folder.
-        for clip in clips if renamed else ():
-            if clip.audio and (os.path.realpath(clip.audio), (clip.start, clip.end, clip.channel)) in renamed:
-                done.add(clip.key)
-        return done
+    def done(self, clips: Sequence[Clip]) -> tuple[set[str], list[Clip]]:
+        """The keys of the clips that have a result, and those of the clips for which that is in doubt.
 
-    def _require_same_audio(self, row: Row, clip: Clip) -> None:
-        """If the row's recording is gone, it is taken to have moved to where the clip's is."""
-        if not row.audio or not clip.audio or row.audio == str(clip.audio):
-            return
-        old, new = Path(row.audio), clip.audio
-        if (
-            old.is_file()
-            and new.is_file()
-            and not (old.samefile(new) or filecmp.cmp(old, new, shallow=False))
-        ):
-            raise UsageError(
-                f"{self.path} has the key '{clip.key}' for {old}, and {new} is another recording. "
-                "Name a folder that holds both, rename one, or choose another output path."
+        Raises `UsageError` if rows could not be added.
+        """
+        by_key: dict[str, Row] = {}
+        by_audio: dict[Source | None, list[Row]] = defaultdict(list)
+        for row in self._results():
+            by_key[row.key or ""] = row
+            if row.audio:
+                by_audio[source_of(row)].append(row)
+        done, unsure = set(), []
+        digest = cache(_digest)
+        for clip in clips:
+            named = by_key.get(written_key(clip.key, self.layout))
+            # A recording's key changes when another of the same name joins or leaves its folder.
+            rows = [*filter(None, [named]), *(by_audio.get(source_of(clip), ()) if by_audio else ())]
+            verdicts = {self._is_of(row, clip, digest) for row in rows}
+            if verdicts - {False}:
+                done.add(clip.key)
+                if True not in verdicts:
+                    unsure.append(clip)
+            elif named:
+                raise self._taken_key(named, clip)
+        return done, unsure
+
+    def _results(self) -> Iterator[Row]:
+        """Without their lines, which may be long."""
+        for number, row in enumerate(self.rows(), start=1):
+            if row.key is None and row.line.strip():
+                raise UsageError(
+                    f"Cannot add to {self.path}: line {number} is not a row of the kind that this "
+                    "command writes, in UTF-8. Mend that line, or choose another output path."
+                )
+            if self.is_result(row):
+                yield row._replace(line=b"")
+
+    def _is_of(self, row: Row, clip: Clip, digest: Callable[[Path], str | None]) -> bool | None:
+        """Whether the row is the result of the clip's audio. None: there is cause for doubt, but no proof."""
+        if not clip.audio:
+            return True
+        new = clip.audio
+        if row.audio_sha256:
+            # A recording that is gone, or cannot be read, has no better result to come.
+            return row.span == (clip.start, clip.end, clip.channel) and digest(new) in (
+                None,
+                row.audio_sha256,
             )
+        if row.audio and os.path.realpath(row.audio) != os.path.realpath(new) and digest(new):
+            old = digest(Path(row.audio))
+            return None if old is None else old == digest(new)
+        return None if is_newer(clip, self.path) else True
+
+    def _taken_key(self, row: Row, clip: Clip) -> UsageError:
+        """The row may hold corrections, or be all that is left of its recording, so it is not replaced."""
+        if source_of(row) == source_of(clip):
+            cause = f"{clip.audio} has changed since it got the row '{clip.key}' in {self.path}"
+        elif row.span != (clip.start, clip.end, clip.channel) and row.audio_sha256:
+            cause = f"{self.path} has the key '{clip.key}' for another start, end or channel"
+        else:
+            cause = (
+                f"{self.path} has the key '{clip.key}' for {row.audio}, and {clip.audio} is another recording"
+            )
+        return UsageError(f"{cause}. Remove that row or change its key, or choose another output path.")
+
+
+def _digest(audio: Path) -> str | None:
+    """It is remembered, so that a nightly run does not read its whole archive."""
+    try:
+        return file_digest(audio) if audio.is_file() else None  # Hashing a pipe would use it up.
+    except OSError:
+        return None

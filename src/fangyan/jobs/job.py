@@ -4,15 +4,17 @@ A resumed run writes its output again from the top, and takes finished work from
 model. So the writers know nothing of resuming, and a torn line needs no repair.
 """
 
+import logging
 from collections.abc import Collection, Generator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fangyan.corpus.clip import Clip
 from fangyan.errors import UsageError
 from fangyan.files import is_stream
-from fangyan.jobs.earlier import EarlierRows, is_partial_file
+from fangyan.jobs.earlier import EarlierRows, is_newer, is_partial_file
 from fangyan.jobs.engine import Engine, Finished
 from fangyan.jobs.journal import Journal, journal_path
 from fangyan.jobs.kept import JournalledPassages, KeptResults
@@ -51,6 +53,7 @@ class Job:
         self._journals: dict[Path, Journal] = {}  # By the path that each is named after.
         self._places: dict[Path, _Place] = {}
         self._done: dict[Path, set[str]] = {}  # When skipping, the keys that each file of rows has.
+        self._unsure: dict[str, Clip] = {}  # Skipped, though their results may be those of other audio.
         self._outputs: dict[Path, OutputFile] = {}
         self._ids: list[str] = []
         self._main: Journal | None = None  # Holds the results. None if no file is written.
@@ -95,6 +98,7 @@ class Job:
                 if not self._places:
                     raise UsageError("--skip-existing looks for results in files. Name one with -o.")
                 self._skip_done()
+                self._mention_unsure()
             self._resources = self._resources.pop_all()
         return self
 
@@ -126,7 +130,8 @@ class Job:
         """In input order. A result is in the journal before anybody sees it."""
         kept = self._kept
         rest = [clip for clip in self.clips if clip.key not in self.kept]
-        with closing(engine.run(rest, digests=kept is not None)) as fresh:
+        digests = kept is not None or any(each.format == "jsonl" for each in self.destinations)
+        with closing(engine.run(rest, digests)) as fresh:
             for clip in self.clips:
                 if kept and clip.key in kept.keys:
                     transcript = kept.transcript(clip)
@@ -134,7 +139,7 @@ class Job:
                 else:
                     while not isinstance(result := next(fresh), Finished):
                         yield clip, result
-                    transcript = result.transcript
+                    transcript = replace(result.transcript, audio_sha256=result.audio_digest)
                     if kept and result.audio_digest and transcript.error is None:
                         kept.keep(clip, result.audio_digest, transcript)
                 yield clip, transcript
@@ -194,14 +199,27 @@ class Job:
     def _has_result(self, path: Path, clip: Clip) -> bool:
         group, layout = self._places[path]
         if layout is None:
-            return path.exists() and not is_partial_file(path, self._journals.get(group))
+            is_done = path.exists() and not is_partial_file(path, self._journals.get(group))
+            if is_done and is_newer(clip, path):
+                self._unsure[clip.key] = clip
+            return is_done
         return clip.key in self._done_keys(path, layout)
 
     def _done_keys(self, path: Path, layout: Layout) -> set[str]:
         if path not in self._done:
             journal = self._journals.get(self._places[path].group)
-            self._done[path] = EarlierRows(path, layout, journal).done(self._all_clips)
+            self._done[path], unsure = EarlierRows(path, layout, journal).done(self._all_clips)
+            self._unsure |= {clip.key: clip for clip in unsure}
         return self._done[path]
+
+    def _mention_unsure(self) -> None:
+        if self._unsure:
+            logging.getLogger(__name__).warning(
+                "%d of the recordings that have results may be new or changed since, such as %s. "
+                "Remove a recording's result to have it done again.",
+                len(self._unsure),
+                next(iter(self._unsure.values())).audio,
+            )
 
     def _output(self, path: Path) -> OutputFile:
         group, layout = self._places[path]

@@ -78,6 +78,7 @@ class KeptResults:
             end=clip.end,
             channel=clip.channel,
             speaker=clip.speaker,
+            audio_sha256=self._stored[self._mark_of_key[clip.key]][1],
         )
 
     def keep(self, clip: Clip, audio_digest: str, transcript: Transcript) -> None:

@@ -19,6 +19,7 @@ class Row(NamedTuple):
     succeeded: bool = False  # Where a layout has no place for an error, this is the same as `answered`.
     audio: str | None = None
     span: tuple[float | None, float | None, int | None] = (None, None, None)  # Start, end and channel.
+    audio_sha256: str | None = None
 
     @property
     def is_ended(self) -> bool:
@@ -60,4 +61,6 @@ def _json_row(line: bytes, row: dict[str, Any], layout: Layout) -> Row:
     # A row of `identify` has no text, and so is no result for `transcribe`.
     succeeded = row["error"] is None and (layout == "dialects" or row["text"] is not None)
     span = (row.get("start"), row.get("end"), row.get("channel"))
-    return Row(line, key, bool(row["segments"]), succeeded, row["audio"] and str(row["audio"]), span)
+    hash(span)  # A list in place of a time makes this no row.
+    audio = row["audio"] and str(row["audio"])
+    return Row(line, key, bool(row["segments"]), succeeded, audio, span, row.get("audio_sha256"))
