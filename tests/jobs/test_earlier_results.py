@@ -251,3 +251,19 @@ def test_without_a_hash_a_newer_recording_is_mentioned(command, cli):
     os.utime("in/b.wav", (time.time() + 60,) * 2)
     done = cli(*command)
     assert done.status == 0 and f"new or changed since, such as {Path('in/b.wav')}" in done.err
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.txt"])
+def test_a_failure_does_not_replace_a_result_whose_key_has_changed(output, cli):
+    write("in/d1/1.wav", "早先")
+    cli("transcribe", "in", "-o", output)
+    write("in/d2/1.wav", "同名")
+    write("in/d1/1.wav", "damage")
+    for _ in range(2):
+        done = cli("transcribe", "in", "-o", output, "--overwrite")
+        assert done.status == 1 and "earlier results" in done.err
+        if output == "out.jsonl":
+            rows = {row["key"]: row["text"] for row in map(json.loads, read(output).splitlines())}
+            assert rows == {"a": "你好再见", "b": "要得", "c": "巴适", "d1/1": "早先", "d2/1": "同名"}
+        else:
+            assert read(output).endswith("d1/1\t\nd2/1\t同名\n1\t早先\n")

@@ -4,16 +4,18 @@ A new file grows as results arrive. A file with earlier results in it is changed
 ones are known, so that neither a failure nor a kill costs what it held.
 """
 
+import json
 import tempfile
 from collections.abc import Collection, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from fangyan.files import staged
-from fangyan.jobs.earlier import EarlierRows
+from fangyan.jobs.earlier import EarlierRows, Source, source_of
 from fangyan.jobs.journal import Journal
 from fangyan.output.rows import Row, parse_row, written_key
 from fangyan.output.sink import ENCODING_ERRORS, FileSink
+from fangyan.output.writers import json_line
 from fangyan.results import Transcript
 
 
@@ -93,6 +95,8 @@ class _NewRow(NamedTuple):
     offset: int
     failed: bool
     answered: bool
+    source: Source | None
+    audio: PurePath
 
 
 class MergedFile(_HeldFile):
@@ -116,14 +120,16 @@ class MergedFile(_HeldFile):
         if transcript.key not in (self._done or ()):
             failed = transcript.error is not None
             answered = parse_row(line, self._earlier.layout).answered
-            self._new[transcript.key] = _NewRow(self._lines.tell(), failed, answered)
+            self._new[transcript.key] = _NewRow(
+                self._lines.tell(), failed, answered, source_of(transcript), PurePath(transcript.audio or "")
+            )
             self._lines.write(line)
 
     def commit(self) -> None:
         if not self._new:
             return
         if self._done is None and all(row.failed and not row.answered for row in self._new.values()):
-            self.spared = len(self._spared_rows())
+            self.spared = len(self._spared_rows()) + len(self._namesakes())
             return
         with staged(self._path) as temporary, temporary.open("wb") as file:
             for line in self._replacing() if self._done is None else self._extending():
@@ -139,6 +145,9 @@ class MergedFile(_HeldFile):
         spared = self._spared_rows()
         for key in self._new:
             yield self._line(spared.get(key), key)
+        for row in self._namesakes():
+            self.spared += 1
+            yield self._carry(row)
 
     def _extending(self) -> Iterator[bytes]:
         waiting = dict.fromkeys(self._new)
@@ -156,8 +165,27 @@ class MergedFile(_HeldFile):
     def _old_rows(self) -> Iterator[tuple[str | None, Row]]:
         """Each with the key of the new row that it stands against."""
         keys = {written_key(key, self._earlier.layout): key for key in self._new}
+        by_source = {new.source: key for key, new in self._new.items() if new.source}
         for row in self._earlier.rows():
-            yield (None if row.key is None else keys.get(row.key)), row
+            key, source = None if row.key is None else keys.get(row.key), source_of(row)
+            # Keys change with a folder's contents. When skipping, such a result is of other audio.
+            is_renamed = source in by_source and (key is None or self._new[key].source != source)
+            if source and is_renamed and (self._done is None or not self._earlier.is_result(row)):
+                key = by_source[source]
+            yield key, row
+
+    def _namesakes(self) -> list[Row]:
+        """Results that name no audio, and whose key is one that a failed recording may have had before."""
+        failed = [new.audio for new in self._new.values() if new.failed]
+        names = {name for audio in failed for name in (audio.stem, audio.name)}
+        return [
+            row
+            for key, row in (self._old_rows() if names else ())
+            if key is None
+            and not row.audio
+            and self._earlier.is_result(row)
+            and PurePath(row.key or "").name in names
+        ]
 
     def _spared_rows(self) -> dict[str, Row]:
         return {key: row for key, row in self._old_rows() if key is not None and self._is_better(row, key)}
@@ -171,14 +199,18 @@ class MergedFile(_HeldFile):
         new = self._new[key]
         if old:
             self.spared += new.failed
-            return self._carry(old)
+            return self._carry(old, key)
         self._lines.seek(new.offset)
         line = self._lines.readline()
         if new.failed:
             self._partial.append(line)
         return line
 
-    def _carry(self, old: Row) -> bytes:
+    def _carry(self, old: Row, key: str | None = None) -> bytes:
+        """The row as it was, but under the `key` that its recording has now."""
+        line = old.line if old.is_ended else old.line + b"\n"
+        if old.audio and key not in (None, old.key):
+            line = json_line(json.loads(line) | {"key": key}).encode(errors=ENCODING_ERRORS)
         if self._earlier.is_partial(old):
-            self._partial.append(old.line.rstrip(b"\r\n") + b"\n")
-        return old.line if old.is_ended else old.line + b"\n"
+            self._partial.append(line.rstrip(b"\r\n") + b"\n")
+        return line
