@@ -122,6 +122,7 @@ class Draft:
             end=self.clip.end,
             channel=self.clip.channel,
             speaker=self.clip.speaker,
+            track=self._options.track,
         )
 
     def _label(self, probabilities: Mapping[str, float]) -> str | None:
