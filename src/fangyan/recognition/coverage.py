@@ -33,6 +33,7 @@ _LEAST_HOLE = 0.35  # Of speech with no word on it.
 _REACH = 1.0  # How far a hole may grow, over words, to begin and end in a pause.
 _LEAST_CONFIDENCE = 0.5  # Of a second try, relative to the first. A scrap of sound invites a guess.
 _LONGEST_LULL = 0.5  # Within one gap.
+_LONGEST_SCRAP, _SCRAP_CLARITY = 1.0, 0.85
 _LEAST_PHRASE = 0.4
 _LONGEST_TRY = 8.0  # A longer hole may hold several turns, and lose one again.
 _LEAST_FOR_LANGUAGE = 1.0  # Of speech. Less is taken to be in the language around it.
@@ -126,7 +127,7 @@ class _Cover:
             if any(_overlap(hole, tried) > 0.8 * (tried[1] - tried[0]) for tried in self._tried):
                 most = min(most, (hole[1] - hole[0]) // 2)
             parts = phrases(self.activity.pauses, *hole, _frames(_LEAST_PHRASE), most)
-            if parts := [part for part in parts if self._is_new(part)]:
+            if parts := [part for part in parts if self._is_new(part) and not self._is_scrap(part)]:
                 self._tried.update(parts)
                 yield parts
 
@@ -207,10 +208,15 @@ class _Cover:
             widened.append((first, last))
         return widened
 
+    def _is_scrap(self, part: Frames) -> bool:
+        """Whether it is brief and unclear, like a laugh. Decoded by itself, that gives only a guess."""
+        activity = self.activity.part(*part)
+        return int(activity.speech.sum()) < _frames(_LONGEST_SCRAP) and activity.clarity < _SCRAP_CLARITY
+
     def _is_new(self, part: Frames) -> bool:
         """Whether it has speech, and has not been decoded with nearly these bounds."""
         speech = self.activity.speech
-        own = speech[part[0] : part[1]].sum()
+        own = int(speech[part[0] : part[1]].sum())
         return own >= _frames(_LEAST_HOLE) and not any(
             own + speech[first:last].sum() - 2 * speech[max(first, part[0]) : min(last, part[1])].sum()
             < _frames(_LEAST_HOLE)

@@ -9,14 +9,15 @@ from fangyan.recognition.decoded import Decoded
 from fangyan.text.normalise import normalise, tokenise
 
 # What models write for sound without words: a hum, or the credits of the subtitles that they learnt from.
-_STOCK = re.compile(
-    r"^([嗯呃啊哦唔哼呜啦]|[hu]?m+|uh|oh|ah|you|so|bye|thank you|谢谢(大家)?| )+$"
-    r"|^(音乐|music)$|字幕|作词|作曲|订阅|点赞|独播|观看|收看"
+_FILLERS = re.compile(r"([嗯呃啊哦唔哼呜啦]|[hu]?m|uh|oh|ah|you|so|bye|thank you|谢谢(大家)?| )+")
+_CREDITS = re.compile(
+    r"^(音乐|music)$|字幕|作词|作曲|订阅|点赞|独播|观看|收看"
     r"|for watching|subtitle|subscribe|amara|zither harp"
 )
 # The model's confidence, for sound that is less and less like speech.
 _LOST, _UNSURE, SURE, _CERTAIN = 0.25, 0.45, 0.55, 0.85
-_LONGEST_STOCK = 80  # Bytes. A longer text that holds such a word is somebody talking about it.
+_LONGEST_CLEAR_CREDIT = 5  # Characters. Clear speech may well be about such things.
+_LONGEST_CREDIT = 80  # Bytes. A longer text that holds such a word is somebody talking about it.
 _MURKY, _CROWDED = 4.7, 6.0  # In decibels of modulation.
 _FAINT = 0.78  # In the detector's probability.
 _BLIP_SECONDS = 0.5  # The start of any sound may pass for speech this long.
@@ -33,10 +34,13 @@ def is_invented(decoded: Decoded, activity: Activity, is_detected: bool) -> bool
     confidence = decoded.hypothesis.confidence
     if confidence < _LOST and activity.modulation < _CROWDED:
         return True
-    if activity.is_clear:
+    if activity.is_clear and confidence >= SURE:
         return False
     text = normalise(decoded.text)
-    if len(text.encode()) <= _LONGEST_STOCK and _STOCK.search(text):
+    is_credit = len(text.encode()) <= _LONGEST_CREDIT and bool(_CREDITS.search(text))
+    if activity.is_clear:
+        return is_credit and len(text) <= _LONGEST_CLEAR_CREDIT
+    if is_credit or _FILLERS.fullmatch(text):
         confidence = 0
     if activity.clarity >= _FAINT:
         return confidence < _UNSURE and activity.modulation < _MURKY
