@@ -84,7 +84,7 @@ def main():
 
 def report(spoken, listed, texts, plain, heard):
     before, after = (
-        HotwordCounts(*np.array(list(map(spoken.count, tokenise(texts), tokenise(side)))).T)
+        HotwordCounts(*np.array(list(map(spoken.count, tokenise(texts), tokenise(side), strict=True))).T)
         for side in (plain, heard)
     )
     for kind in ("hotword", "other"):

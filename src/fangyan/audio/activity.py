@@ -30,7 +30,7 @@ class Activity:
         # The detector is slow to let go, so it calls short pauses speech too.
         self.speech = (self._probabilities >= _SPEECH) & ~self.pauses
 
-    def part(self, first: int, last: int) -> "Activity":
+    def part(self, first: int, last: int) -> Activity:
         end = last * FRAME if last < len(self.pauses) else None
         return Activity(self.samples[first * FRAME : end], self._probabilities[first:last])
 

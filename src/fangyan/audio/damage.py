@@ -83,7 +83,7 @@ class Damage:
         self._error_time = time
         self._first = self._first or f"near {time:.1f} s: {cause}"
 
-    def see(self, packet: "av.Packet[Any]", time: float) -> None:
+    def see(self, packet: av.Packet[Any], time: float) -> None:
         """Account for a packet of any stream."""
         self._is_ragged = packet.is_corrupt
         if packet.is_corrupt:
@@ -101,7 +101,7 @@ class Damage:
         if len(self._waiting) > _REORDERED:
             self._claim(*heapq.heappop(self._waiting))
 
-    def decoded(self, packet: "av.Packet[Any]", time: float, seconds: float) -> None:
+    def decoded(self, packet: av.Packet[Any], time: float, seconds: float) -> None:
         # Opus has no invalid packets: its decoder takes a zeroed one for silence.
         if self._is_opus and packet.size > _LARGEST_SILENCE and not any(memoryview(packet)):
             self.lose(time, seconds, "frames are zeroed")
@@ -118,7 +118,7 @@ class Damage:
                     self.doubt = self.doubt or when
             self._junk.clear()
 
-    def undecodable(self, packet: "av.Packet[Any]", time: float, cause: str | None) -> None:
+    def undecodable(self, packet: av.Packet[Any], time: float, cause: str | None) -> None:
         if self._format in BARE_FORMATS:
             self._pass_over(packet, time)
             self._excuse = self._excuse or f"near {time:.1f} s: {cause}"
@@ -188,7 +188,7 @@ class Damage:
             self._file and self._format == "ogg" and framing.ogg_skips(self._file, gap.first, gap.last)
         )
 
-    def _pass_over(self, packet: "av.Packet[Any]", time: float) -> None:
+    def _pass_over(self, packet: av.Packet[Any], time: float) -> None:
         """A parser hands over whatever lies between two bare frames, such as the tags of joined files."""
         self._good_run = 0
         offset, head = packet.pos or 0, bytes(memoryview(packet)[:_LARGEST_FRAME])

@@ -47,7 +47,7 @@ def read_blocks(
     language: str = "auto",
     name: str = "",
     tell: Callable[[str], object] = log_once,
-) -> Generator[np.ndarray, None, None]:
+) -> Generator[np.ndarray]:
     """The stretch from `start` to `end` seconds, as (channels, n) blocks of about ten seconds.
 
     A track gives one row, the mix or the chosen `channel`, unless `split` asks for all its channels.
@@ -115,7 +115,7 @@ def probe_duration(path: str | Path) -> float | None:
             return None
         with open_track(path) as track:
             return track.duration
-    except (AudioError, OSError):
+    except AudioError, OSError:
         return None
 
 

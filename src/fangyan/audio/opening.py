@@ -27,7 +27,7 @@ _RAW_ADVICE = "give their sample rate with --rate, such as 16000 or 8000"
 
 
 @contextmanager
-def open_recording(source: Path | BinaryIO, name: str, rate: int | None) -> Iterator["Recording"]:
+def open_recording(source: Path | BinaryIO, name: str, rate: int | None) -> Iterator[Recording]:
     """Open a file. One that is open already must be seekable, and is left open."""
     if isinstance(source, Path):
         status = source.stat()
@@ -79,7 +79,7 @@ class Recording:
         """A new container at the start of the file. It is closed with the recording."""
         try:
             container = self._container()
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             container = None
         if self._may_be_raw and (self._rate or self._suffix in RAW_FORMATS):
             chance = _CHANCE_SCORE_DESPITE_SUFFIX if self._suffix in RAW_FORMATS else _CHANCE_SCORE

@@ -69,7 +69,7 @@ class _PausingWriter(io.BytesIO):
         self._file, self._pauses = file, pauses
         self.frames = 0
 
-    def write(self, frame: "ReadableBuffer", /) -> int:
+    def write(self, frame: ReadableBuffer, /) -> int:
         self._file.write(bytes(self._pauses[self.frames] * _FRAME_BYTES))
         self.frames += 1
         return self._file.write(frame)

@@ -40,7 +40,7 @@ def open_track(
     rate: int | None = None,
     language: str = "auto",
     name: str = "",
-) -> Iterator["Track"]:
+) -> Iterator[Track]:
     """Open a recording. Any failure inside the block becomes an AudioError that names the file.
 
     Without a `track`, the first that holds sound is chosen, preferring `language` and then Chinese.
@@ -128,7 +128,7 @@ class Track:
         self._damage = Damage(container, self._stream, self._file)
         self._has_sought = self._is_at_end = False
 
-    def with_others(self) -> list["Track"]:
+    def with_others(self) -> list[Track]:
         """Every track of the file that can be decoded, in order, this one among them."""
         numbers = sorted(rank_tracks(self.container, "auto"))
         if len(numbers) > _MOST_TRACKS:
@@ -205,7 +205,7 @@ class Track:
             f"is damaged near {damage.doubt:.1f} s, and may lack some audio there" if damage.doubt else None
         )
 
-    def _packets(self) -> Iterator["av.Packet[Any] | None"]:
+    def _packets(self) -> Iterator[av.Packet[Any] | None]:
         """The track's packets, going on past errors of the demuxer, and then None to drain the decoder."""
         retries, cause = 0, None
         while retries < _MOST_RETRIES:
@@ -247,7 +247,7 @@ class Track:
             target = int((self._origin + start - margin) / self._stream.time_base)
             try:
                 self.container.seek(target, stream=self._stream)
-            except (av.FFmpegError, OverflowError):
+            except av.FFmpegError, OverflowError:
                 break
             self._has_sought, self._is_at_end = True, False
             frames = self._decode()

@@ -189,7 +189,7 @@ def _require_folder(output: Path) -> None:
         raise UsageError(f"{output} is a file. Name a folder to write into.")
 
 
-def _inputs(manifest: Path, clips: Sequence["Clip"]) -> list[Path]:
+def _inputs(manifest: Path, clips: Sequence[Clip]) -> list[Path]:
     from fangyan.corpus.manifest import list_files
     from fangyan.corpus.sidecars import sidecar_files
 
@@ -197,7 +197,7 @@ def _inputs(manifest: Path, clips: Sequence["Clip"]) -> list[Path]:
     return [*list_files(manifest), *texts, *{clip.audio for clip in clips if clip.audio}]
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: Report) -> None:
     for name in dict.fromkeys(summary.set for summary in report.dialects):
         rows = [summary for summary in report.dialects if summary.set == name]
         print(_printable(name))
@@ -226,7 +226,7 @@ def _print_report(report: "Report") -> None:
         print("No problems found.")
 
 
-def _print_split(sets: dict[str, list["Clip"]]) -> None:
+def _print_split(sets: dict[str, list[Clip]]) -> None:
     from itertools import combinations
 
     from fangyan.corpus.overlap import shared_speakers

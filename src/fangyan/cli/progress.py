@@ -34,7 +34,7 @@ class ProgressBar:
         self._finished = 0
         self._seconds: float | None = None  # The current clip's length; 0 if it cannot be told.
 
-    def __enter__(self) -> "ProgressBar":
+    def __enter__(self) -> ProgressBar:
         if self._shown:
             self._bar.start()
         return self

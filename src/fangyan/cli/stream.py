@@ -133,7 +133,7 @@ def stream(
             _write(update, format)
 
 
-def _updates(live: "Stream", pieces: Iterable["Piece"]) -> Iterator["Update"]:
+def _updates(live: Stream, pieces: Iterable[Piece]) -> Iterator[Update]:
     try:
         for piece in pieces:
             yield from live.push(piece)
@@ -143,7 +143,7 @@ def _updates(live: "Stream", pieces: Iterable["Piece"]) -> Iterator["Update"]:
     yield from live.finish()
 
 
-def _write(update: "Update", format: str) -> None:
+def _write(update: Update, format: str) -> None:
     if format == "jsonl":
         print(json_line({"final": update.final} | asdict(update)), end="", flush=True)
         return

@@ -194,5 +194,5 @@ def _read_praat(path: Path, encoding: str) -> list[Tier]:
             for tier in parseTextgridStr(text.strip() + "\n")["tiers"]
             if tier["class"] == "IntervalTier"
         ]
-    except (PraatioException, ValueError, LookupError, AttributeError):
+    except PraatioException, ValueError, LookupError, AttributeError:
         raise DataError(f"{path}: not a readable TextGrid. Save it from Praat as a text file.") from None

@@ -56,7 +56,9 @@ def make_clip(values: dict[str, Any], locate: Locator | None) -> Clip:
         None if column is None else values.pop(column) for column in columns
     ]
     if not (duration is start is end is channel is None):
-        duration, start, end = _span(*map(_seconds, (duration, start, end), _TIMES, columns[5:8]))
+        duration, start, end = _span(
+            *map(_seconds, (duration, start, end), _TIMES, columns[5:8], strict=True)
+        )
         channel = _channel(channel)
     if audio is not None and not isinstance(audio, str | Path):
         raise DataError(f"audio must be a path, not {audio!r:.60}.")
@@ -171,5 +173,5 @@ def _channel(value: Any) -> int | None:
 def _number(value: Any) -> float:
     try:
         return math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan

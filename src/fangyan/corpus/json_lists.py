@@ -73,7 +73,7 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int | None, Any]]:
             f"{place(path, line + error.lineno - 1)}: not valid JSON ({error.msg}, column {error.colno}). "
             "Each line must hold one whole object."
         ) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise DataError(f"{place(path, line)}: a value is too deeply nested or too long.") from None
 
 

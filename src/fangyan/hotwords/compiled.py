@@ -111,7 +111,7 @@ class CompiledHotwords:
             )
 
     @cached_property
-    def _sounds(self) -> tuple["SoundIndex", list[str]]:
+    def _sounds(self) -> tuple[SoundIndex, list[str]]:
         from fangyan.hotwords.sounds import SoundIndex, has_sounds
 
         spellings = to_script("\n".join(each.text for each in self.phrases), "simplified").split("\n")

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from fangyan.corpus.rows import numbered_lines, place, read_text
 from fangyan.errors import DataError, UsageError
@@ -24,7 +24,7 @@ _HEADING = re.compile(
 )
 _TITLE_LINES = 4
 
-HotwordSource: TypeAlias = "Hotwords | os.PathLike[str] | str | Iterable[str] | Mapping[str, float]"
+type HotwordSource = Hotwords | os.PathLike[str] | str | Iterable[str] | Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Hotwords:
     weights: tuple[float, ...]
 
     @classmethod
-    def of(cls, source: HotwordSource) -> "Hotwords":
+    def of(cls, source: HotwordSource) -> Hotwords:
         """From phrases, a mapping of phrases to weights, or a file's path."""
         if isinstance(source, Hotwords):
             return source
@@ -47,18 +47,18 @@ class Hotwords:
         return cls._checked((_Entry("Hotwords", *pair) for pair in pairs), UsageError)
 
     @classmethod
-    def read(cls, path: Path, encoding: str = "utf-8") -> "Hotwords":
+    def read(cls, path: Path, encoding: str = "utf-8") -> Hotwords:
         return cls.parse(read_text(path, encoding), path)
 
     @classmethod
-    def parse(cls, text: str, source: Path = Path("hotwords")) -> "Hotwords":
+    def parse(cls, text: str, source: Path = Path("hotwords")) -> Hotwords:
         """A phrase a line, each with an optional weight."""
         if len(text) > 2 * MAX_PHRASES * MAX_CHARACTERS:
             raise DataError(f"{source} is too large for a list of up to {MAX_PHRASES:,} hotwords.")
         return cls._checked(_with_spaced_weights(list(_entries(text, source))), DataError)
 
     @classmethod
-    def _checked(cls, entries: Iterable["_Entry"], error: type[Exception]) -> "Hotwords":
+    def _checked(cls, entries: Iterable[_Entry], error: type[Exception]) -> Hotwords:
         weights: dict[str, float] = {}
         for where, phrase, given in entries:
             weight = 1.0 if given is None else given

@@ -55,7 +55,11 @@ class SoundIndex:
                     distances += from_characters[each, shift : shift + places]
                 rows, starts = np.nonzero(distances < limits)
                 found += map(
-                    Likeness, members[rows].tolist(), starts.tolist(), distances[rows, starts].tolist()
+                    Likeness,
+                    members[rows].tolist(),
+                    starts.tolist(),
+                    distances[rows, starts].tolist(),
+                    strict=True,
                 )
         return found
 

@@ -49,7 +49,7 @@ class Encoder(ABC):
     frame_seconds: float
 
     @abstractmethod
-    def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
+    def run(self, speech: Sequence[Samples], tap: Tap) -> None:
         """Encode each batch inside `tap`."""
 
     def rows(self, output: Any, speech: Sequence[Samples]) -> Iterable[Tensor]:
@@ -75,7 +75,7 @@ class NetworkEncoder(Encoder):
         self.engine = engine
         self.blocks, self.frame_seconds = engine.network.encoder.blocks, engine.family.frame_seconds
 
-    def run(self, speech: Sequence[Samples], tap: "Tap") -> None:
+    def run(self, speech: Sequence[Samples], tap: Tap) -> None:
         def encode(batch: Sequence[int], features: Sequence[Tensor]) -> Sequence[int]:
             with tap(batch):
                 self.engine.encoder_states(features)

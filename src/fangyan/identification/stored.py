@@ -41,15 +41,15 @@ class StoredIdentifier:
     def weights(self) -> Path:
         return self.folder / _WEIGHTS
 
-    def classifier_tensors(self) -> dict[str, "Tensor"]:
+    def classifier_tensors(self) -> dict[str, Tensor]:
         return self._under("classifier.")
 
-    def tuned_tensors(self, encoder: int) -> dict[str, "Tensor"]:
+    def tuned_tensors(self, encoder: int) -> dict[str, Tensor]:
         """What training changed in an encoder, by the names in its network."""
         return self._under(f"tuned.{encoder}.")
 
     def save(
-        self, classifier: Mapping[str, "Tensor"], tuned: Mapping[str, "Tensor"], record: Mapping[str, Any]
+        self, classifier: Mapping[str, Tensor], tuned: Mapping[str, Tensor], record: Mapping[str, Any]
     ) -> None:
         """Each name in `tuned` begins with its encoder's number. `record` says how it was all made."""
         from safetensors.torch import save
@@ -73,13 +73,13 @@ class StoredIdentifier:
             }
             description.write_text(json.dumps(content, ensure_ascii=False, indent=1) + "\n", "utf-8")
 
-    def _under(self, prefix: str) -> dict[str, "Tensor"]:
+    def _under(self, prefix: str) -> dict[str, Tensor]:
         return {
             name.removeprefix(prefix): each for name, each in self._tensors.items() if name.startswith(prefix)
         }
 
     @cached_property
-    def _tensors(self) -> dict[str, "Tensor"]:
+    def _tensors(self) -> dict[str, Tensor]:
         from safetensors.torch import load_file
 
         return load_file(self.weights)

@@ -76,7 +76,7 @@ class LocalEngine:
                 begun[clip.key] = self._digests.of(clip) if digests else None
                 yield clip
 
-        def saved(clip: Clip) -> "SavedPassages | None":
+        def saved(clip: Clip) -> SavedPassages | None:
             digest = begun[clip.key]
             return self._passages_of(clip, digest) if self._passages_of and digest else None
 

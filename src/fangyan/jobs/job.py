@@ -83,7 +83,7 @@ class Job:
         """Whether nothing is left for any model to do. A submission's files depend on the model."""
         return not self.clips and all(each.format != "challenge" for each in self.destinations)
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Job:
         """Refuses what can be refused without knowing the model, and creates nothing."""
         check_apart(self.destinations)
         self._find_places(dialects=())

@@ -95,13 +95,13 @@ class Journal:
     def jobs_with_passages(self) -> set[str]:
         return {job for (job,) in self._run("SELECT DISTINCT job FROM passages")}
 
-    def passage(self, mark: str, place: str) -> "Passage | None":
+    def passage(self, mark: str, place: str) -> Passage | None:
         from fangyan.recognition.assembly import Passage  # It brings torch.
 
         found = self._run("SELECT passage FROM passages WHERE mark = ? AND place = ?", mark, place)
         return Passage(**_unpack(found[0][0])) if found else None
 
-    def keep_passage(self, mark: str, place: str, job: str, passage: "Passage") -> None:
+    def keep_passage(self, mark: str, place: str, job: str, passage: Passage) -> None:
         packed = _pack(json.dumps(asdict(passage), ensure_ascii=False))
         self._run("REPLACE INTO passages VALUES (?, ?, ?, ?)", mark, place, job, packed)
 

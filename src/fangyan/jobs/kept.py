@@ -22,10 +22,10 @@ class JournalledPassages:
     mark: str
     job: str
 
-    def get(self, place: str) -> "Passage | None":
+    def get(self, place: str) -> Passage | None:
         return self.journal.passage(self.mark, place)
 
-    def __setitem__(self, place: str, passage: "Passage") -> None:
+    def __setitem__(self, place: str, passage: Passage) -> None:
         self.journal.keep_passage(self.mark, place, self.job, passage)
 
 

@@ -51,7 +51,7 @@ class Task:
     dialects_only: bool = False
     views: int = 0
 
-    def load(self) -> "Recognizer | Identifier":
+    def load(self) -> Recognizer | Identifier:
         where: dict[str, Any] = {
             name: getattr(self, name) for name in ("device", "precision", "hub", "threads")
         }

@@ -87,7 +87,7 @@ class Dolphin(Family):
         log_probs = log_probabilities(decoder.output(hidden))
         is_english = (log_probs[:, 0, self._english] > log_probs[:, 0, self._chinese]).tolist()
         regions = log_probs[:, 1:, self._region_tokens].double().softmax(-1).tolist()
-        return list(map(self._opening, requests, is_english, regions))
+        return list(map(self._opening, requests, is_english, regions, strict=True))
 
     def prompted(self, prefix: Sequence[int], prompt: Sequence[int]) -> tuple[int, ...]:
         return (*prefix[:2], *prompt, *prefix[2:]) if self.takes_prompt else tuple(prefix)

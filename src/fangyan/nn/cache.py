@@ -16,7 +16,7 @@ class Memory:
     mask: Tensor | None  # (clips, 1, 1, frames), true where a frame is not padding.
     lengths: list[int]
 
-    def select(self, clips: list[int]) -> "Memory":
+    def select(self, clips: list[int]) -> Memory:
         if clips == list(range(len(self.lengths))):
             return self
         mask = None if self.mask is None else self.mask[clips]
@@ -65,7 +65,7 @@ class DecoderCache:
         }
         return self._slots
 
-    def select(self, clips: Sequence[int]) -> "DecoderCache":
+    def select(self, clips: Sequence[int]) -> DecoderCache:
         """A cache for some of the clips, named in rising order."""
         memories, first = [], 0
         for memory in self.memories:

@@ -30,7 +30,7 @@ class Network(nn.Module):
         self.context = ContextModule(config.context, *sizes) if config.context else None
 
     @classmethod
-    def from_state(cls, config: NetworkConfig, state: Mapping[str, Tensor]) -> "Network":
+    def from_state(cls, config: NetworkConfig, state: Mapping[str, Tensor]) -> Network:
         """A network for inference that uses the given tensors as they are."""
         with torch.device("meta"):
             network = cls(config)

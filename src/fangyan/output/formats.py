@@ -50,7 +50,7 @@ def choose_targets(formats: Sequence[str], outputs: Sequence[str]) -> list[Targe
         if output and output != "-" and not _format_of(output) and _FOLDER_FORMATS.issuperset(named):
             return [Target(format, f"{output}/") for format in named]
     elif len(named) == len(outputs):
-        return [*map(Target, named, outputs)]
+        return [*map(Target, named, outputs, strict=True)]
     elif len(named) in (0, sum(not _format_of(output) for output in outputs)):
         return [
             Target(named.pop(0) if named and not _format_of(output) else _implied(output), output)

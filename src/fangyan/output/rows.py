@@ -39,7 +39,7 @@ def parse_row(line: bytes, layout: Layout) -> Row:
             return _json_row(line, json.loads(line.decode()), layout)
         key, answer = map(_bare, line.decode().split("\t", 1))
         return Row(line, key, bool(answer), bool(answer))
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         return Row(line)
 
 

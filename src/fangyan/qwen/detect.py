@@ -10,7 +10,7 @@ from fangyan.errors import ModelError
 def holds_qwen(folder: Path) -> bool:
     try:
         return bool(json.loads((folder / "config.json").read_bytes())["model_type"] == "qwen3_asr")
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return False  # `open_checkpoint` says what is wrong with such a folder.
 
 

@@ -28,7 +28,7 @@ class Stretch:
         return len(self.probabilities) > 0
 
     @classmethod
-    def of(cls, span: Span, channel: int = 0) -> "Stretch":
+    def of(cls, span: Span, channel: int = 0) -> Stretch:
         samples, offset = span.samples, span.samples.mean()
         # A large offset becomes a loud click where a model pads the samples with zeros.
         return cls(
@@ -39,7 +39,7 @@ class Stretch:
         )
 
     @classmethod
-    def whole(cls, samples: Samples, channel: int = 0) -> "Stretch":
+    def whole(cls, samples: Samples, channel: int = 0) -> Stretch:
         return cls.of(Span(0, samples, speech_probabilities(samples)), channel)
 
 

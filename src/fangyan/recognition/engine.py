@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import TypeVar, get_args
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -26,8 +26,6 @@ from fangyan.runtime.lanes import side_by_side
 from fangyan.runtime.placement import Placement
 from fangyan.search.align import TokenTime, align_attention, align_ctc
 from fangyan.search.hypothesis import Hypothesis, log_probabilities
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ class Engine:
             results |= zip(batch, finish(batch, states), strict=True)
         return results
 
-    def over_batches(
+    def over_batches[Result](
         self,
         work: Callable[[Sequence[int], Sequence[Tensor]], Sequence[Result]],
         speech: Sequence[Samples],

@@ -46,14 +46,14 @@ class Options:
     track: int | Literal["all"] | None = None  # Of a file with several audio tracks. None: choose one.
     rate: int | None = None  # Hertz, of files that hold raw samples with no header.
 
-    def in_language(self, language: str | None) -> "Options":
+    def in_language(self, language: str | None) -> Options:
         """These options for speech that has been found to be in a language, where no dialect may apply."""
         if language is None:
             return self
         return replace(self, language=language, dialect=self.dialect if is_chinese(language) else None)
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "Options":
+    def of(cls, keywords: Mapping[str, Any]) -> Options:
         """The options that a call's keyword arguments name. An unknown name is a `UsageError`."""
         names = [field.name for field in fields(cls)]
         for name in keywords:

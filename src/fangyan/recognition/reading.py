@@ -20,9 +20,7 @@ def clip_blocks(clip: Clip, options: Options, file: BinaryIO | None = None) -> I
     yield from source_blocks(source, options, start=clip.start, end=clip.end, channel=clip.channel)
 
 
-def source_blocks(
-    source: Path | BinaryIO, options: Options, **others: Any
-) -> Generator[np.ndarray, None, None]:
+def source_blocks(source: Path | BinaryIO, options: Options, **others: Any) -> Generator[np.ndarray]:
     """The blocks of a path or an open file. `others` are further keywords of `read_blocks`."""
     return read_blocks(
         source,

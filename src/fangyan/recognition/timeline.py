@@ -35,7 +35,7 @@ class Unit:
         """About as many as it takes to say."""
         return len(_SYLLABLE.findall(self.text))
 
-    def moved(self, start: float) -> "Unit":
+    def moved(self, start: float) -> Unit:
         shift = start - self.start
         return replace(self, offset=self.offset + shift, start=start, end=start)
 

@@ -34,7 +34,7 @@ class RecordedSteps:
         self._capacity = 0
         self._replay: Callable[[], Tensor] | None = None
 
-    def __enter__(self) -> "RecordedSteps":
+    def __enter__(self) -> RecordedSteps:
         _ONE_SEARCH.acquire()
         return self
 

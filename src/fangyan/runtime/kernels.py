@@ -92,7 +92,7 @@ def _is_exact(kernel: Kernel) -> bool:
     scale = 2.0 ** (torch.arange(len(weight)) % 3)
     try:
         found = kernel.pack(weight.to(torch.int8), scale)(rows * 2, torch.full((len(rows), 1), 2.0))
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
     return found.equal((rows.double() @ weight.double().T * scale).float())
 

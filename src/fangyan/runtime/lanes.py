@@ -6,18 +6,14 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _MOST_LANES = 4  # Each holds a clip's activations.
 _MOST_UNEVEN = 1.1  # Beyond this, idle lanes cost about what lanes gain.
 
 
-def side_by_side(work: Callable[[Job], Result], costs: Mapping[Job, int]) -> dict[Job, Result]:
+def side_by_side[Job, Result](work: Callable[[Job], Result], costs: Mapping[Job, int]) -> dict[Job, Result]:
     """Do each job in inference mode, sharing the calling thread's cores among several at a time."""
     threads = torch.get_num_threads()
     lanes = max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from fangyan.errors import ModelError, UsageError
-from fangyan.runtime.ahead import Item, one_ahead
+from fangyan.runtime.ahead import one_ahead
 from fangyan.runtime.cuda import cuda_obstacle
 from fangyan.runtime.heap import keep_activations
 from fangyan.runtime.kernels import best_kernel
@@ -28,7 +28,7 @@ class Placement:
         """Of what passes between layers."""
         return torch.float32 if self.precision == "int8" else getattr(torch, self.precision)
 
-    def feed(self, work: Iterable[Item]) -> Iterable[Item]:
+    def feed[Item](self, work: Iterable[Item]) -> Iterable[Item]:
         """On a CPU, preparing ahead would only take cores from the model."""
         return one_ahead(work) if self.accelerated else work
 

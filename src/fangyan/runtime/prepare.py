@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -22,10 +21,8 @@ _LEAST_INPUTS = 64  # A narrower product gains nothing from int8.
 # In a prepared state, these endings follow the name of each module that has left float32.
 _INT8, _BFLOAT16 = ".scale", ".bfloat16"
 
-Module = TypeVar("Module", bound=nn.Module)
 
-
-def int8_module(
+def int8_module[Module: nn.Module](
     identity: str,
     empty: Callable[[], Module],
     load_float: Callable[[], Module],
@@ -50,7 +47,7 @@ def int8_module(
     return _assemble(empty(), state, state.__getitem__, kernel)
 
 
-def _lower(network: Module) -> Module:
+def _lower[Module: nn.Module](network: Module) -> Module:
     for name, module in list(network.named_modules()):
         if isinstance(module, nn.Conv2d) and module.weight[0].numel() >= _LEAST_INPUTS:
             lowered: nn.Module = PatchConv(module)
@@ -60,7 +57,7 @@ def _lower(network: Module) -> Module:
     return network
 
 
-def _prepare(
+def _prepare[Module: nn.Module](
     network: Module, probes: Callable[[Module], Sequence[Probe]], kernel: Kernel
 ) -> dict[str, Tensor]:
     state = dict(network.state_dict())
@@ -86,14 +83,16 @@ def _replacements(network: nn.Module, kernel: Kernel) -> dict[str, nn.Module]:
     return faster
 
 
-def _read(empty: Callable[[], Module], path: Path, kernel: Kernel) -> Module:
+def _read[Module: nn.Module](empty: Callable[[], Module], path: Path, kernel: Kernel) -> Module:
     # Mapped tensors cost memory only where they are touched, which suits embedding tables. int8 weights are
     # read instead: they are repacked, and their mapped pages would stay resident beside the packed copy.
     with open_tensors(path) as (mapped, read):
         return _assemble(empty(), mapped, read, kernel)
 
 
-def _assemble(network: Module, state: Mapping[str, Tensor], read: Reader, kernel: Kernel) -> Module:
+def _assemble[Module: nn.Module](
+    network: Module, state: Mapping[str, Tensor], read: Reader, kernel: Kernel
+) -> Module:
     def marked(ending: str) -> list[str]:
         return [key.removesuffix(ending) for key in state if key.endswith(ending)]
 

@@ -116,7 +116,7 @@ def _scores(name: str, references: Rows, rows: Rows, counted: Tally, limits: Flo
     rates = statistics.rates(np.array([terms[group].sum(axis=0) for group in groups.values()]))
     if limits is None:
         limits = np.full((*rates.shape, 2), np.nan)
-    *by_group, macro, pooled = map(_figure, rates.tolist(), limits.tolist())
+    *by_group, macro, pooled = map(_figure, rates.tolist(), limits.tolist(), strict=True)
     totals = {label: counted.total(group) for label, group in groups.items() if label}
     counts = {label: total for label, total in totals.items() if total.labelled or total.transcribed}
     answered = [rows[key].failed for key in references if key in rows]

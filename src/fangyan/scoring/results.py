@@ -40,7 +40,7 @@ class Scores:
     failed: int  # Rows with an error.
     missing: int  # References with no row.
     unexpected: int  # Rows with no reference.
-    official: "Scores | None" = None  # Beside the default rules, without intervals.
+    official: Scores | None = None  # Beside the default rules, without intervals.
     hotwords: HotwordCounts | None = None
 
     @property

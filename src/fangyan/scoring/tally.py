@@ -93,7 +93,7 @@ def tally(references: Rows, system: Rows, official: bool, earlier: Tally | None 
     expected = [row.text or "" if use else "" for row, use in zip(truths, counted, strict=True)]
     heard = [row.text or "" if use and not row.failed else "" for row, use in zip(said, counted, strict=True)]
     if official:
-        pairs = list(map(official_tokens, expected, heard))
+        pairs = list(map(official_tokens, expected, heard, strict=True))
     else:
         pairs = list(zip(tokenise(expected), tokenise(heard), strict=True))
 

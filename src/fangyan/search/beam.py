@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from fangyan.search.tree import feed_trees
 
 _ARCS = 3  # Hotword tokens offered to a hypothesis at each step, for a new phrase and for the one under way.
 _HOPELESS = -8.0  # A token's log-probability with its bonus.
-
-Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -221,7 +219,7 @@ def attention_beam(
         hidden = (fixed_step or decoder)(new_tokens, cache, visible)
 
 
-def _filled(rows: list[Row], width: int) -> list[Row]:
+def _filled[Row](rows: list[Row], width: int) -> list[Row]:
     """Rows that a beam does not need repeat its first: shapes then never depend on the other clips."""
     return rows + rows[:1] * (width - len(rows))
 

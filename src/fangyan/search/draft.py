@@ -72,7 +72,7 @@ def drafted_greedy(
         causal = torch.ones(len(rows), size, size, dtype=torch.bool, device=device).tril()
         hidden = decoder(tokens, cache, torch.cat([standing[:, None].expand(-1, size, -1), causal], dim=-1))
         scores, choices = allowed_log_probs(decoder.output(hidden), suppressed, rules).max(-1)
-        counts = list(map(_Drafted.accept, active, scores.tolist(), choices.tolist()))
+        counts = list(map(_Drafted.accept, active, scores.tolist(), choices.tolist(), strict=True))
         if not (kept := [index for index, each in enumerate(active) if each.result is None]):
             return [each.result for each in clips if each.result]
         right = torch.arange(size, device=device) < torch.tensor(counts, device=device)[:, None]

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Request, Response, WebSocket
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -32,8 +32,6 @@ from fangyan.serving.metrics import Counting, Metrics
 from fangyan.serving.refusals import Places, Refusal
 from fangyan.serving.uploads import Upload, receive_upload
 from fangyan.serving.worker import Worker
-
-_Form = TypeVar("_Form", Identification, Transcription)
 
 _PAGE = {
     "/": ("index.html", "text/html"),
@@ -114,12 +112,12 @@ class Api:
     async def metrics(self) -> Response:
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    async def _answer(
+    async def _answer[Form: (Identification, Transcription)](
         self,
         request: Request,
         pipeline: Pipeline,
-        form: type[_Form],
-        render: Callable[[Transcript, _Form, Options], Response],
+        form: type[Form],
+        render: Callable[[Transcript, Form, Options], Response],
     ) -> Response:
         try:
             with self._queue.take():

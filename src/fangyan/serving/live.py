@@ -124,6 +124,6 @@ class Conversation:
 def _json_object(message: str | bytes) -> dict[str, Any] | None:
     try:
         value = json.loads(message) if isinstance(message, str) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return value if isinstance(value, dict) else None

@@ -21,7 +21,7 @@ class Refusal(FangyanError):
         self.status, self.code, self.param = status, code, param
 
     @classmethod
-    def of(cls, error: Exception) -> "Refusal":
+    def of(cls, error: Exception) -> Refusal:
         match error:
             case Refusal():
                 return error

@@ -38,7 +38,7 @@ class Skipped(NamedTuple):
     reason: str
 
     @classmethod
-    def of(cls, clip: Clip, reason: str) -> "Skipped":
+    def of(cls, clip: Clip, reason: str) -> Skipped:
         return cls(clip.key, shown_path(clip.audio or Path()), reason)
 
 
@@ -68,7 +68,7 @@ class Corpus:
     skipped: list[Skipped] = field(default_factory=list)
 
     @classmethod
-    def read(cls, recipe: Recipe, inherited: Sequence[Clip] = ()) -> "Corpus":
+    def read(cls, recipe: Recipe, inherited: Sequence[Clip] = ()) -> Corpus:
         data = recipe.data
         corpus = cls(recipe, _read_sets(data.train), _read_sets(data.validation))
         corpus.evaluation, corpus.inherited = _read_sets(data.evaluation), list(inherited)

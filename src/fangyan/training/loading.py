@@ -107,7 +107,7 @@ class Loader(Dataset[Loaded | FangyanError]):
             return self._cache[key]
         try:
             samples = read_clip(clip)
-        except (AudioError, OSError):
+        except AudioError, OSError:
             skipped.append(Skipped.of(clip, "damaged audio"))
             return None
         # A header may understate the length, and the text of a clip that was cut would not be heard.

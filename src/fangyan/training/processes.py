@@ -2,7 +2,7 @@
 
 import atexit
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -16,7 +16,6 @@ from fangyan.runtime.placement import Placement, choose_placement, wants_cuda
 from fangyan.training.recipe import Runtime
 from fangyan.training.task import Tensors
 
-T = TypeVar("T")
 _BUCKET = 1 << 24  # Numbers in one exchange.
 
 
@@ -54,7 +53,7 @@ class Processes:
     def move(self, batch: Tensors) -> Tensors:
         return {name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()}
 
-    def gather(self, items: list[T]) -> list[T]:
+    def gather[T](self, items: list[T]) -> list[T]:
         """Every process's items, in the order of the processes."""
         return gather_object(items)
 

@@ -34,7 +34,7 @@ class Target:
     # The place of the region token, and all the tokens that would be right there.
     region: tuple[int, Sequence[int]] | None = None
 
-    def add(self, tokens: Sequence[int], weight: float = 1.0) -> "Target":
+    def add(self, tokens: Sequence[int], weight: float = 1.0) -> Target:
         self.tokens += tokens
         self.weights += [weight] * len(tokens)
         return self

@@ -26,7 +26,7 @@ class Moments:
     sums: Tensor  # (labels, width)
     squares: Tensor  # (width, width)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(self.weights + other.weights, self.sums + other.sums, self.squares + other.squares)
 
     def means(self) -> Tensor:
