@@ -182,6 +182,9 @@ def attention_beam(
         _Beam(rules, limit, break_loops, graph) for limit, graph in zip(limits, graphs, strict=True)
     ]
     frames_of = dict(zip(beams, timed_frames, strict=False))
+    for beam, frames in frames_of.items():
+        if frames:  # Time tokens keep a text from being said twice, so waiting does no harm.
+            beam.rules = replace(rules, hasty=False)
     time_tokens = rules.time_tokens if any(timed_frames) else None
     hidden, visible, _ = feed_trees(decoder, cache, [[prefix] for prefix in prefixes])
     last = (range(len(prefixes)), [len(prefix) - 1 for prefix in prefixes])
