@@ -55,6 +55,22 @@ def test_skipped_turns_come_back_in_their_place(skipped, words):
     assert [word.start for word in segment.words[::6]] == pytest.approx(starts, abs=0.15)
 
 
+def test_words_that_are_aligned_to_the_start_of_a_skipped_turn_do_not_hide_it():
+    engine = ScriptedEngine(
+        [TURNS[0], TURNS[3], TURNS[1], TURNS[2]], lambda turns, _: turns[::3] if len(turns) > 2 else turns
+    )
+    decode = engine.decode
+
+    def astray(speech, *others):
+        results = decode(speech, *others)
+        if engine.decodings == 1:
+            results[0].times[6] = TokenTime(2.6, 4.4, 0.9)
+        return results
+
+    engine.decode = astray
+    assert said(engine.transcribe()) == "".join(each.text for each in engine.turns)
+
+
 def test_a_sentence_said_three_times_is_written_three_times():
     engine = ScriptedEngine([TURNS[0]] * 3, lambda turns, _: turns[:1])
     assert said(engine.transcribe()) == TURNS[0] * 3

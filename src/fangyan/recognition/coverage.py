@@ -201,7 +201,13 @@ class _Cover:
             # The words on either side claim a little of the hole's speech, or leave it a little of theirs.
             before = int(cuts[cuts <= spoken[0] + slack].max())
             after = int(cuts[cuts > spoken[-1] - slack].min())
-            first = before if first - before <= reach else first - slack
+            # A word whose alignment stretches far into the hole may not have been said there at all.
+            into = [
+                _frames(each.start)
+                for each in self._units
+                if _frames(each.start) < first < _frames(each.end) - reach // 2
+            ]
+            first = before if first - before <= reach else min([first - slack, *into])
             last = after if after - last <= reach else last + slack
             if widened and first < widened[-1][1]:
                 first = widened.pop()[0]

@@ -29,6 +29,7 @@ class Unit:
     start: float  # Seconds into the stretch. Without times, a unit is all of its source.
     end: float
     is_doubted: bool
+    is_moved: bool = False
 
     @property
     def syllables(self) -> int:
@@ -36,8 +37,17 @@ class Unit:
         return len(_SYLLABLE.findall(self.text))
 
     def moved(self, start: float) -> Unit:
-        shift = start - self.start
-        return replace(self, offset=self.offset + shift, start=start, end=start)
+        return replace(self, start=start, end=start, is_moved=True)
+
+    @property
+    def times(self) -> list[TokenTime]:
+        """Those of its tokens, in seconds into the stretch."""
+        return [
+            replace(time, start=self.start, end=self.start + _STRAY_SECONDS)
+            if self.is_moved
+            else replace(time, start=self.offset + time.start, end=self.offset + time.end)
+            for time in (self.source.times or [])[self.tokens]
+        ]
 
     @property
     def middle(self) -> float:
@@ -105,8 +115,7 @@ def gather(units: Sequence[Unit], first: Decoded) -> Iterator[tuple[float, float
                 spelt[0] = b" " + spelt[0]
             tokens += source.hypothesis.tokens[unit.tokens]
             pieces += spelt
-            for time in (source.times or [])[unit.tokens]:
-                times.append(replace(time, start=unit.offset + time.start, end=unit.offset + time.end))
+            times += unit.times
             score += source.hypothesis.score * len(spelt) / len(source.pieces)
         is_alike = language == first.language or (is_chinese(language) and is_chinese(first.language))
         base = replace(first, language=language) if is_alike else own[0].source
