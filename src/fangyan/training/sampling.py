@@ -156,4 +156,4 @@ def _is_over(limits: Batch, clips: int, length: float, batches: int) -> bool:
 
 def _shuffled_forever(members: Sequence[Recording], rng: np.random.Generator) -> Iterator[Recording]:
     while True:
-        yield from (members[index] for index in rng.permutation(len(members)))
+        yield from (members[index] for index in rng.permutation(len(members)).tolist())
