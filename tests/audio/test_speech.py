@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from onnxruntime import InferenceSession
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.decode import read_samples
@@ -41,14 +42,18 @@ def lost_energy(samples, spans):
     return np.square(outside).sum() / np.square(samples).sum()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 def test_the_network_equals_the_published_model():
-    published = torch.jit.load(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit"))
+    published = InferenceSession(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx"))
     samples = torch.from_numpy(np.r_[silence(0.5), SPEECH][: 100 * FRAME])
-    with torch.no_grad():
-        expected = torch.cat([published(frame, SAMPLE_RATE)[0] for frame in samples.split(FRAME)])
-    network = load_network()
-    features = network.encode(torch.cat([torch.zeros(CONTEXT), samples]).unfold(0, CONTEXT + FRAME, FRAME))
+    windows = torch.cat([torch.zeros(CONTEXT), samples]).unfold(0, CONTEXT + FRAME, FRAME)
+    memory, scores = np.zeros((2, 1, 128), np.float32), []
+    for window in windows.numpy():
+        score, memory = published.run(
+            None, {"input": window[None], "state": memory, "sr": np.array(SAMPLE_RATE)}
+        )
+        scores.append(score.item())
+    expected, network = torch.tensor(scores), load_network()
+    features = network.encode(windows)
     early, state = network(features[:37])
     assert expected.min() < 0.1 < 0.9 < expected.max()
     torch.testing.assert_close(
