@@ -36,7 +36,7 @@ def test_dolphin_learns_the_dialect_that_is_known_and_times_when_asked(tiny, spe
     assert supervised(task, example(task, speech, "hello", None).target) == [
         "<en>",
         "<asr>",
-        "▁HELLO",
+        "▁hello",
         "<eos>",
     ]
     timed = example(task, speech, spans=[(0, 4.8, "一"), (4.8, 9, "二")], rng=np.random.default_rng(0))
