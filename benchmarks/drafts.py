@@ -16,7 +16,8 @@ from benchmarks.clips import choose_clips
 from fangyan.models.family import Request
 from fangyan.search.beam import attention_beam
 from fangyan.search.ctc import ctc_greedy
-from fangyan.search.draft import drafted_greedy
+from fangyan.search.speculative import speculative_greedy
+from tests.models.running import encoded
 
 
 @torch.inference_mode()
@@ -27,18 +28,18 @@ def main():
     parser.add_argument("--clips", type=int)
     arguments = parser.parse_args()
 
-    engine = fangyan.load(arguments.model, device="cpu").engine
-    family, decoder = engine.family, engine.network.decoder
+    model = fangyan.load(arguments.model, device="cpu").model
+    family, decoder = model.family, model.network.decoder
     rules, totals = replace(family.rules, width=1), Counter()
     for _, samples in choose_clips(arguments.manifest, None, arguments.clips):
-        [states], cache = engine.encode([family.features(samples, False)])
-        prefixes, limits = [family.open(decoder, cache, [Request(samples)])[0].prefix], [len(states)]
-        posteriors = engine.ctc_log_probs(states)  # Character times need them in either case.
+        [states], cache = encoded(model, [family.features(samples, False)])
+        prefixes, limits = [family.build_prefix(decoder, cache, [Request(samples)])[0].tokens], [len(states)]
+        posteriors = model.ctc_log_probs(states)  # Character times need them in either case.
         start = time.perf_counter()
         [plain] = attention_beam(decoder, cache, prefixes, limits, rules)
         middle = time.perf_counter()
         draft = ctc_greedy(posteriors).tokens
-        [drafted] = drafted_greedy(decoder, cache, prefixes, [draft], limits, rules)
+        [drafted] = speculative_greedy(decoder, cache, prefixes, [draft], limits, rules)
         totals.update(plain=middle - start, drafted=time.perf_counter() - middle)
         totals.update(clips=1, same=plain.tokens == drafted.tokens, right=draft == drafted.tokens)
     print(

@@ -19,8 +19,9 @@ from benchmarks import steering
 from benchmarks.wav import RATE, read_wav, write_wav
 from fangyan.audio.decode import read_samples
 from fangyan.audio.speech import SpeechSegmenter
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.recognition import coverage
+from fangyan.recognition.decoding import decode
 from tests.oracles import dolphin, whisper
 from tests.oracles.vocabulary import CHARACTERS
 
@@ -65,11 +66,11 @@ def load_steered(folder: Path, **settings) -> fangyan.Recognizer:
     """Real logits are computed, and then overwritten from a table that lies on the device."""
     coverage._ROUNDS = 0  # Random attention misplaces words, so the check would decode most clips again.
     recognizer = fangyan.load(folder, **settings)
-    engine, search = recognizer.engine, SimpleNamespace(step=0)
-    network, size, device = engine.network, len(engine.family.vocabulary), engine.placement.device
+    model, search = recognizer.model, SimpleNamespace(step=0)
+    network, size, device = model.network, len(model.family.vocabulary), model.placement.device
     if network.ctc is not None:
         steering.steer_ctc(frames := np.empty((steering.MAX_FRAMES, size), np.float32))
-        table = torch.from_numpy(frames).to(device, engine.placement.dtype)
+        table = torch.from_numpy(frames).to(device, model.placement.dtype)
         network.ctc.register_forward_hook(
             lambda _, inputs, logits: table[torch.arange(len(logits), device=device) % len(table)]
         )
@@ -77,11 +78,11 @@ def load_steered(folder: Path, **settings) -> fangyan.Recognizer:
 
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     spoken = [tokenizer.encode(character).ids[0] for character in CHARACTERS]
-    characters = [token for token in spoken if token not in engine.family.rules.suppressed]
+    characters = [token for token in spoken if token not in model.family.rules.suppressed]
     steps = np.empty((WHISPER_TOKENS + 1, 1, 1, size), np.float32)
     frames = [round(WHISPER_TOKENS / steering.CHARACTERS_PER_FRAME)]
     for step, logits in enumerate(steps):
-        steering.steer_step(logits, step, frames, engine.family.rules.end)
+        steering.steer_step(logits, step, frames, model.family.rules.end)
         scores = logits[..., steering.CHARACTER_IDS]
         logits[..., steering.CHARACTER_IDS] = steering.FLOOR
         logits[..., characters[: len(steering.CHARACTER_IDS)]] = scores
@@ -93,7 +94,7 @@ def load_steered(folder: Path, **settings) -> fangyan.Recognizer:
         search.step += 1
 
     def note_start(_, inputs):
-        if type(cache := inputs[1]) is DecoderCache and not cache.length:
+        if type(cache := inputs[1]) is KVCache and not cache.length:
             search.step = 0
 
     network.decoder.register_forward_pre_hook(note_start)
@@ -124,7 +125,7 @@ def measure(recognizer: fangyan.Recognizer, paths: list[Path], runs: int) -> lis
     kinds = [
         partial(transcribe, recognizer, paths),
         partial(transcribe, recognizer, paths, words=False, detect_speech=False),
-        partial(recognizer.engine.decode, speech, fangyan.Options(words=False)),
+        partial(decode, recognizer.model, speech, fangyan.Options(words=False)),
     ]
     rates = [f"{seconds / median_seconds(work, runs):,.0f}×" for work in kinds]
     alone = statistics.median(median_seconds(partial(recognizer.transcribe, path), 1) for path in paths[:9])

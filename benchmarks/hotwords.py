@@ -47,8 +47,8 @@ def main():
     texts = [normalise(clip.text) for clip in clips]
     recognizer = fangyan.load(arguments.model, device="cpu")
     if arguments.steer:
-        recognizer.engine.network.ctc.register_forward_hook(lambda *call: steer_ctc(call[2].numpy()))
-    names = recognizer.engine.family.vocabulary.names
+        recognizer.model.network.ctc.register_forward_hook(lambda *call: steer_ctc(call[2].numpy()))
+    names = recognizer.model.family.vocabulary.names
     # A model with a small vocabulary would simply leave most dictionary words out.
     small = len(names) < 5000 or arguments.steer
     alphabet = "".join(name for name in names[:3000] if len(name) == 1 and name >= "一") if small else ""

@@ -20,7 +20,7 @@ from fangyan.corpus.manifest import read_manifest
 from fangyan.identification.back_ends import linear_training, neural_training
 from fangyan.identification.back_ends.linear import Linear
 from fangyan.identification.back_ends.neural import Neural
-from fangyan.identification.examples import Kind, read_stretches
+from fangyan.identification.examples import Kind, read_segments
 from fangyan.identification.folds import assign_folds
 from fangyan.identification.material import Material
 from fangyan.identification.settings import Settings
@@ -34,7 +34,7 @@ CHANGED_PER_LABEL = 12
 class Bench:
     def __init__(self, clips):
         self.clips, self._placement = clips, choose_placement("auto", "auto")
-        stretches = [read_stretches(clip) for clip in clips]
+        stretches = [read_segments(clip) for clip in clips]
         changed = changed_clips(
             [each[0] for each in stretches], [clip.dialect for clip in clips], CHANGED_PER_LABEL
         )

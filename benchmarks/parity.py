@@ -25,12 +25,12 @@ def main():
     arguments = parser.parse_args()
 
     folder = locate(LINEUPS[arguments.model](arguments.cache.resolve(), False).sides["fangyan"].model)
-    engine = fangyan.load(folder, device="cpu", precision="float32").engine
+    model = fangyan.load(folder, device="cpu", precision="float32").model
     oracle = ORACLES[arguments.model].load(folder)
     for clip, samples in choose_clips(arguments.manifest, ["mandarin"], arguments.clips):
-        [tokens] = our_tokens(engine, [samples], full_window=True)
+        [tokens] = our_tokens(model, [samples], full_window=True)
         found = ", ".join(
-            f"{name} {value:.1e}" for name, value in differences(engine, oracle, samples).items()
+            f"{name} {value:.1e}" for name, value in differences(model, oracle, samples).items()
         )
         verdict = "the same" if tokens == oracle.search(samples) else "DIFFERENT"
         print(f"{clip.key}: {len(tokens)} tokens, {verdict}; largest differences: {found}", flush=True)

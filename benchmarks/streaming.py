@@ -40,7 +40,7 @@ def load(arguments):
         lambda to: dolphin.write_checkpoint(to, arguments.size, causal=True),
     )
     recognizer = fangyan.load(folder, device="cpu", threads=arguments.threads)
-    recognizer.engine.network.ctc.register_forward_hook(lambda _, inputs, logits: steer_ctc(logits.numpy()))
+    recognizer.model.network.ctc.register_forward_hook(lambda _, inputs, logits: steer_ctc(logits.numpy()))
     return recognizer
 
 

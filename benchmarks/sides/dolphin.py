@@ -7,6 +7,7 @@ import torch
 from benchmarks.sides import Runner, in_batches
 from benchmarks.steering import steer_ctc
 from benchmarks.wav import read_wav
+from fangyan.recognition.decoding import decode
 from tests.oracles import dolphin
 
 
@@ -23,7 +24,8 @@ def load(folder, threads, *, digest):
     def batch(paths):
         # The package has no call for a batch, but the method under `transcribe` takes one.
         features = package.extract_feats([waveform(path) for path in paths], model.model_configs)
-        (results,) = model.decode(
+        (results,) = decode(
+            model,
             ["attention_rescoring"],
             features["feats"],
             features["feats_lengths"],

@@ -9,7 +9,7 @@ from benchmarks.steering import steer_ctc, steer_step
 
 def load(model, threads, *, precision="auto", steer=None, end=None, **options):
     recognizer = fangyan.load(model, device="cpu", precision=precision, threads=threads)
-    network = recognizer.engine.network
+    network = recognizer.model.network
     if steer == "ctc":
         network.ctc.register_forward_hook(lambda _, inputs, logits: steer_ctc(logits.numpy()))
     elif steer == "decoder":

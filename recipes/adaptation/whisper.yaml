@@ -1,4 +1,4 @@
-# Adapt Whisper on a CPU from minutes of speech, with Mandarin replayed. See docs/adaptation.md.
+# Adapt Whisper on a CPU from minutes of speech, with Mandarin replayed. See docs/accuracy.md.
 model: whisper-small
 output: model
 data:

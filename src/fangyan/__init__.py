@@ -7,12 +7,13 @@ from fangyan.errors import AudioError, DataError, FangyanError, ModelError, Usag
 from fangyan.results import Gap, Segment, Transcript, Word
 
 if TYPE_CHECKING:
-    from fangyan.hotwords.phrases import Hotwords
-    from fangyan.identification.identifier import Identifier
+    from fangyan.api.identifier import Identifier
+    from fangyan.api.loading import load, load_identifier
+    from fangyan.api.recognizer import Recognizer
+    from fangyan.corpus.hotwords import Hotwords
     from fangyan.identification.training import train_identifier
-    from fangyan.recognition.loading import load, load_identifier
-    from fangyan.recognition.options import Options
-    from fangyan.recognition.recognizer import Recognizer
+    from fangyan.options import Options
+    from fangyan.runtime.process import tune_process
     from fangyan.streaming.stream import Stream, Update
 
 __all__ = [
@@ -34,19 +35,21 @@ __all__ = [
     "load",
     "load_identifier",
     "train_identifier",
+    "tune_process",
 ]
 
 # Imported on first use: help and scoring must not wait for torch.
 _LAZY = {
-    "Hotwords": "hotwords.phrases",
-    "Identifier": "identification.identifier",
-    "Options": "recognition.options",
-    "Recognizer": "recognition.recognizer",
+    "Hotwords": "corpus.hotwords",
+    "Identifier": "api.identifier",
+    "Options": "options",
+    "Recognizer": "api.recognizer",
     "Stream": "streaming.stream",
     "Update": "streaming.stream",
-    "load": "recognition.loading",
-    "load_identifier": "recognition.loading",
+    "load": "api.loading",
+    "load_identifier": "api.loading",
     "train_identifier": "identification.training",
+    "tune_process": "runtime.process",
 }
 
 

@@ -61,9 +61,9 @@ def canonical_label(name: str) -> str:
     return _LABEL_OF_NAME.get(folded, folded)
 
 
-def forcible_labels(own: Collection[str], follows_text: bool) -> Collection[str]:
+def forcible_labels(own: Collection[str], takes_prompt: bool) -> Collection[str]:
     """A model with no labels of its own can still be steered to write Cantonese, if it follows a prompt."""
-    return own or ((CANTONESE_LABEL,) if follows_text else ())
+    return own or ((CANTONESE_LABEL,) if takes_prompt else ())
 
 
 def require_label(name: str, available: Collection[str], model: str) -> str:

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, Protocol
 
 # no-text: speech was detected, and the model wrote nothing for it. not-speech: other loud sound.
 GapCause = Literal["no-text", "not-speech"]
@@ -21,7 +21,7 @@ class Word:
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """One stretch of speech."""
+    """The text of one speech segment, or of the part of it that is in one language."""
 
     start: float
     end: float
@@ -42,6 +42,23 @@ class Gap:
     end: float
     channel: int | None
     cause: GapCause
+
+
+@dataclass(frozen=True)
+class Passage:
+    """All that one speech segment adds to a transcript, before finishing. It depends on no other."""
+
+    segments: tuple[Segment, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    evidence: Mapping[str, float] = field(default_factory=dict)  # Dialect probabilities, times samples.
+
+
+class SavedPassages(Protocol):
+    """The decoded passages of one clip, by their place in it. A dictionary will do."""
+
+    def get(self, place: str, /) -> Passage | None: ...
+
+    def __setitem__(self, place: str, passage: Passage, /) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,5 +88,5 @@ class Transcript:
 
     def to_json(self) -> str:
         """The row of `to_dict`, a segment at a time: all the words of a long recording take much memory."""
-        row = {field.name: getattr(self, field.name) for field in fields(self)}
+        row = {each.name: getattr(self, each.name) for each in fields(self)}
         return json.dumps(row, ensure_ascii=False, default=asdict)

@@ -12,7 +12,7 @@ from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.decode import probe_duration, read_blocks, read_samples
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError
-from fangyan.recognition.options import Options
+from fangyan.options import Options
 from fangyan.recognition.reading import clip_blocks
 from tests.media import example_speech, write_media
 

@@ -11,8 +11,8 @@ from onnxruntime import InferenceSession
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.decode import read_samples
-from fangyan.audio.silero import CONTEXT, FRAME, load_network
 from fangyan.audio.speech import SpeechSegmenter
+from fangyan.audio.vad import CONTEXT, FRAME, load_network
 from fangyan.errors import UsageError
 from tests.media import example_speech, silence
 
@@ -63,7 +63,7 @@ def test_the_network_equals_the_published_model():
 
 def test_loading_the_network_leaves_threads_and_seed_alone():
     code = (
-        "import torch; from fangyan.audio.silero import load_network; torch.set_num_threads(3);"
+        "import torch; from fangyan.audio.vad import load_network; torch.set_num_threads(3);"
         "seed = torch.get_rng_state(); load_network();"
         "print(torch.get_num_threads(), seed.equal(torch.get_rng_state()))"
     )

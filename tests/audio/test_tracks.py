@@ -6,7 +6,7 @@ import pytest
 from fangyan.audio.decode import read_blocks, read_samples
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError
-from fangyan.recognition.options import Options
+from fangyan.options import Options
 from fangyan.recognition.reading import clip_blocks
 from tests.media import example_speech, silence, write_media, write_tracks
 

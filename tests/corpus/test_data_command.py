@@ -95,7 +95,7 @@ def test_conversion_prints_for_a_dash(cli, write, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["m.jsonl"]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Named pipes and file modes are POSIX's.")
+@pytest.mark.skipif(os.name != "posix", reason="DialectResult pipes and file modes are POSIX's.")
 def test_conversion_writes_through_pipes_and_links_and_keeps_a_mode(cli, write, tmp_path):
     source, private = write("m.jsonl", ROWS), write("far/private.jsonl")
     link, pipe = tmp_path / "link.jsonl", tmp_path / "pipe"

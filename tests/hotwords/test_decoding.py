@@ -11,9 +11,11 @@ import fangyan
 from fangyan.models.dolphin import PROMPT_BRACKETS
 from fangyan.models.family import Request
 from fangyan.nn.context import NO_PHRASE
+from fangyan.recognition.decoding import decode
 from fangyan.search.ctc import ctc_prefix_beam
 from fangyan.text.normalise import normalise
 from tests.media import silence, write_media
+from tests.models.running import encoded
 from tests.oracles import dolphin
 from tests.oracles.vocabulary import CHARACTERS
 
@@ -54,18 +56,18 @@ def test_a3_silence_stays_empty(whisper):
 @torch.inference_mode()
 def rival(recognizer, speech, search=None):
     """A phrase that the model finds possible but does not write."""
-    engine = recognizer.engine
-    family, decoder = engine.family, engine.network.decoder
-    [plain] = engine.decode([speech], fangyan.Options(search=search))
-    [states], cache = engine.encode([family.features(speech, False)])
+    model = recognizer.model
+    family, decoder = model.family, model.network.decoder
+    [plain] = decode(model, [speech], fangyan.Options(search=search))
+    [states], cache = encoded(model, [family.features(speech, False)])
     if (search or family.default_search) == "attention":
         first = plain.hypothesis.tokens[0]
-        [opening] = family.open(decoder, cache, [Request(speech)])
+        [opening] = family.build_prefix(decoder, cache, [Request(speech)])
         cache.length = 0
-        logits = decoder.output(decoder(torch.tensor([[*opening.prefix, first]]), cache))[0, -1]
+        logits = decoder.output(decoder(torch.tensor([[*opening.tokens, first]]), cache))[0, -1]
         others = [(first, token) for token in logits.topk(5).indices.tolist()]
     else:
-        others = [each.tokens for each in ctc_prefix_beam(engine.ctc_log_probs(states), 10)]
+        others = [each.tokens for each in ctc_prefix_beam(model.ctc_log_probs(states), 10)]
     pairs = (b"".join(map(family.vocabulary.spell, pair)) for each in others for pair in pairwise(each))
     return next(
         pair.decode() for pair in pairs if len(pair.decode()) == 2 and pair not in b"".join(plain.pieces)
@@ -110,7 +112,7 @@ PHRASES = [[200, 201, 202], [150], [170, 171]]
 @torch.inference_mode()
 def test_encoder_biasing_equals_the_makers(tiny, speech):
     folder = tiny("dolphin", hotword_module=True)
-    oracle, module = dolphin.load(folder), load(folder).engine.network.context
+    oracle, module = dolphin.load(folder), load(folder).model.network.context
     from dolphin.hotword import apply_deep_biasing
 
     states = oracle.encode(speech)[None]
@@ -122,12 +124,12 @@ def test_encoder_biasing_equals_the_makers(tiny, speech):
 @pytest.mark.parametrize("methods", [("encoder",), ("prompt",), ("encoder", "prompt")])
 def test_biased_rescoring_gives_the_makers_tokens_and_score(tiny, speech, methods):
     folder = tiny("dolphin", hotword_module=True, prompt=True)
-    oracle, engine = dolphin.load(folder), load(folder).engine
-    vocabulary = engine.family.vocabulary
-    [plain] = engine.decode([speech], fangyan.Options())
+    oracle, model = dolphin.load(folder), load(folder).model
+    vocabulary = model.family.vocabulary
+    [plain] = decode(model, [speech], fangyan.Options())
     hotwords = [rival(load(folder), speech)]
     phrase = vocabulary.encode(hotwords[0])
-    [ours] = engine.decode([speech], fangyan.Options(hotwords=hotwords, hotword_methods=methods))
+    [ours] = decode(model, [speech], fangyan.Options(hotwords=hotwords, hotword_methods=methods))
     assert abs(ours.hypothesis.score - plain.hypothesis.score) > 0.01
     switches = {"use_deep_biasing": "encoder" in methods, "use_prompt_hotword": "prompt" in methods}
     assert list(ours.hypothesis.tokens) == oracle.search(speech, hotwords=[phrase], **switches)

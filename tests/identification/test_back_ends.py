@@ -12,7 +12,7 @@ from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.identification.back_ends import linear_training, tabpfn
 from fangyan.identification.back_ends.linear import Linear
 from fangyan.identification.back_ends.neural import Branch, Head
-from fangyan.identification.back_ends.objectives import Batch, Objective
+from fangyan.identification.back_ends.objectives import LabelledBatch, Objective
 from fangyan.identification.examples import Kind
 from fangyan.identification.folds import assign_folds
 from fangyan.identification.material import Material, open_table
@@ -113,7 +113,7 @@ def test_each_extra_loss_reaches_the_layer_weights_and_padding_changes_nothing()
     torch.manual_seed(0)
     stretches = [[torch.randn(2, time, WIDTH)] for time in (12, 7, 1)]
     head = Head([Branch(torch.zeros(2, WIDTH), torch.ones(2, WIDTH), 48)], 3).eval()
-    batch = Batch(stretches, torch.arange(3), torch.tensor([True, True, False]), [[1, 2], [2], []])
+    batch = LabelledBatch(stretches, torch.arange(3), torch.tensor([True, True, False]), [[1, 2], [2], []])
 
     def losses(**settings):
         return Objective(head, ["chaoshan", "minnan", "wuyu"], 2, stretches, NeuralSettings(**settings))(

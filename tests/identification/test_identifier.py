@@ -10,8 +10,8 @@ import pytest
 import fangyan
 from benchmarks.wav import write_wav
 from fangyan.identification.back_ends import tabpfn
-from fangyan.identification.places import written_place
 from fangyan.identification.settings import Settings
+from fangyan.identification.stored import written_place
 from fangyan.nn.branchformer import BranchformerBlock
 from fangyan.nn.decoder import Decoder
 

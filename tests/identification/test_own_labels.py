@@ -9,6 +9,7 @@ import torch
 import fangyan
 from benchmarks.wav import write_wav
 from fangyan.nn.decoder import Decoder
+from tests.models.running import classified, encoded
 from tests.oracles import firered_lid
 from tests.oracles.fbank import kaldi_fbank
 
@@ -22,16 +23,16 @@ def clips(speech):
 @torch.inference_mode()
 def test_firered_lid_matches_the_makers(tiny, clips):
     oracle = firered_lid.load(tiny("firered_lid"))
-    engine = fangyan.load(tiny("firered_lid"), device="cpu", precision="float32").engine
+    model = fangyan.load(tiny("firered_lid"), device="cpu", precision="float32").model
     tokens = [firered_lid.TOKENS.index(name) for name in ("<sos>", "zh")]
-    [states], cache = engine.encode([kaldi_fbank(clips[0])])
-    logits = engine.network.decoder.output(engine.network.decoder(torch.tensor([tokens]), cache))[0]
+    [states], cache = encoded(model, [kaldi_fbank(clips[0])])
+    logits = model.network.decoder.output(model.network.decoder(torch.tensor([tokens]), cache))[0]
     assert (states - oracle.encode(clips[0])).abs().max() < 1e-3
     assert (logits.log_softmax(-1) - oracle.decoder_log_probs(clips[0], tokens)).abs().max() < 1e-3
 
     expected = list(map(oracle.label, clips))
     assert len(set(expected)) > 1
-    assert [each.region for each in engine.name_dialects(clips, fangyan.Options())] == expected
+    assert [each.region for each in classified(model, clips, fangyan.Options())] == expected
 
 
 def test_another_language_has_no_dialect_except_in_the_challenge(tiny, example):

@@ -15,7 +15,7 @@ from benchmarks.wav import write_wav
 from fangyan.identification import training
 from fangyan.identification.back_ends import neural_training
 from fangyan.identification.settings import NeuralSettings, Settings
-from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.registry import open_checkpoint
 from tests.oracles import firered
 
 RECIPES = Path(__file__).parents[2] / "recipes" / "identifiers"
@@ -59,7 +59,7 @@ def test_the_report_and_a_second_run_from_the_cache(train, monkeypatch):
     assert first.status == 0 and "Confusion" in first.out and "100.00" in first.out
     assert "optimistic for late:" in first.out
     assert train().status == 2
-    monkeypatch.setattr(training, "open_engine", None)
+    monkeypatch.setattr("fangyan.models.checkpoint.NetworkCheckpoint.load", None)
     assert train("--overwrite").out == first.out
 
 

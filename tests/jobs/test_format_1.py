@@ -55,7 +55,7 @@ def killed_after_the_first_clip(fake, monkeypatch):
     names = {*resolve(MODEL).files, "global_cmvn"}
     for name in names:
         write(f"model/{name}", name)
-    monkeypatch.setattr("fangyan.jobs.task.cached_folder", lambda entry: Path("model"))
+    monkeypatch.setattr("fangyan.jobs.spec.cached_folder", lambda entry: Path("model"))
     models = [[MODEL, {name: sha256(name.encode()) for name in names}]]
     fingerprint = digest("0.1.0", models, [], OPTIONS, [False, 0, "cpu", "float32"])
     job = digest(fingerprint, "jsonl", [str(Path("in").resolve())])

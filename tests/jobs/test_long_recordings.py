@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.wav import write_wav
+from fangyan.api.recognizer import Recognizer
 from fangyan.recognition import pipeline
-from fangyan.recognition.recognizer import Recognizer
 
 
 @pytest.fixture
@@ -18,14 +18,14 @@ def decoder(monkeypatch):
     class Decoder:
         count, limit = 0, np.inf
 
-    def process(self, speech, options, real=Recognizer._process):
+    def process(self, options, speech, real=Recognizer._process):
         if Decoder.count >= Decoder.limit:
             raise KeyboardInterrupt
         Decoder.count += len(speech)
-        return real(self, speech, options)
+        return real(self, options, speech)
 
     monkeypatch.setattr(Recognizer, "_process", process)
-    monkeypatch.setattr(pipeline, "BATCHES_AHEAD", 0.05)  # A few seconds then fill a lot.
+    monkeypatch.setattr(pipeline.ReadAhead.fills, "__defaults__", (0.05,))  # Read a few seconds ahead.
     return Decoder
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import fangyan
 from fangyan.errors import UsageError
 from fangyan.models.catalogue import CATALOGUE, DEFAULT_MODEL, find_entry
 from fangyan.models.digests import file_digest
@@ -49,7 +50,7 @@ def test_a_misspelt_name_is_refused_with_the_nearest(name, advice):
 
 def test_a_misspelt_hub_is_refused(tmp_path):
     with pytest.raises(UsageError, match="Did you mean modelscope"):
-        locate(tmp_path, "modelscop")
+        fangyan.load(tmp_path, hub="modelscop")
 
 
 def test_a_folder_never_stands_in_for_the_model_of_its_name(tmp_path, monkeypatch):

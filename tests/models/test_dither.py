@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 import fangyan
 from fangyan.audio.features import fbank
 from fangyan.identification.settings import Settings
-from fangyan.models.checkpoint import open_checkpoint
-from fangyan.recognition.engine import Engine
+from fangyan.models.network_model import NetworkModel
+from fangyan.models.registry import open_checkpoint
 from fangyan.training import run
 from fangyan.training.network_task import NetworkTask
 from fangyan.training.recipe_file import read_recipe
@@ -88,16 +88,16 @@ def test_an_identifier_in_format_1_hears_no_dither(base, clips, tmp_path, speech
 @torch.inference_mode()
 def test_a_stream_hears_what_a_file_hears(tiny, speech, monkeypatch):
     recognizer = fangyan.load(tiny("dolphin", causal=True, dither=0.1), precision="float32")
-    seen, finish = [], Engine.finish
+    seen, finish = [], NetworkModel.decode
 
-    def spy(engine, clips, states, *arguments, **keywords):
+    def spy(model, clips, states, *arguments, **keywords):
         seen.extend(zip(clips, states, strict=True))
-        return finish(engine, clips, states, *arguments, **keywords)
+        return finish(model, clips, states, *arguments, **keywords)
 
-    monkeypatch.setattr(Engine, "finish", spy)
+    monkeypatch.setattr(NetworkModel, "decode", spy)
     drive.run(recognizer.stream(chunk_ms=640, search="ctc-greedy"), speech, 777)
     assert seen
     for samples, states in seen:
         features = fbank(samples, dither=0.1)
-        whole, _ = recognizer.engine.network.encoder(features[None], torch.tensor([len(features)]), 16)
+        whole, _ = recognizer.model.network.encoder(features[None], torch.tensor([len(features)]), 16)
         torch.testing.assert_close(states, whole[0], atol=1e-4, rtol=0)

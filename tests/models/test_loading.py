@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import fangyan
-from fangyan.models.checkpoint import open_checkpoint
-from fangyan.models.stored import save_stored
+from fangyan.models.checkpoint import save_stored
+from fangyan.models.registry import open_checkpoint
 
 
 @pytest.fixture

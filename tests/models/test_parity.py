@@ -10,8 +10,9 @@ import fangyan
 from fangyan.audio.decode import read_samples
 from fangyan.audio.effects import telephone
 from fangyan.audio.features import fbank
-from fangyan.models.checkpoint import open_checkpoint
 from fangyan.models.download import locate
+from fangyan.models.registry import open_checkpoint
+from fangyan.recognition.decoding import decode
 from tests.oracles import dolphin
 from tests.oracles import whisper as makers
 from tests.oracles.compare import differences, our_tokens
@@ -33,7 +34,7 @@ def pair(tiny):
         family, variant = VARIANTS[name]
         folder = tiny(family, **variant)
         oracle = import_module(f"tests.oracles.{family}").load(folder)
-        return fangyan.load(folder, device="cpu", precision="float32").engine, oracle
+        return fangyan.load(folder, device="cpu", precision="float32").model, oracle
 
     return load
 
@@ -47,13 +48,13 @@ def clips(speech):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_outputs_match(pair, clips, name, monkeypatch):
-    engine, oracle = pair(name)
+    model, oracle = pair(name)
     if name == "firered":
         # On synthetic speech the float32 rounding of two FFT libraries alone moves features by 2e-3, so
         # both sides get one filterbank here. The next test starts from the samples.
-        monkeypatch.setattr(engine.family, "features", lambda samples, full_window: kaldi_fbank(samples))
+        monkeypatch.setattr(model.family, "features", lambda samples, full_window: kaldi_fbank(samples))
     for samples in clips[:2]:
-        found = differences(engine, oracle, samples)
+        found = differences(model, oracle, samples)
         assert max(found.values()) < 1e-3, found
 
 
@@ -77,19 +78,19 @@ def test_outputs_match_on_real_speech(pair, shared, name):
 
 @pytest.mark.parametrize("name", [name for name in VARIANTS if "whisper" not in name])
 def test_default_search_gives_the_same_tokens(pair, clips, name):
-    engine, oracle = pair(name)
+    model, oracle = pair(name)
     expected = [oracle.search(samples) for samples in clips]
     assert len({tuple(tokens) for tokens in expected}) > 2
-    assert our_tokens(engine, clips) == expected
+    assert our_tokens(model, clips) == expected
 
 
 @pytest.mark.parametrize("name", ["whisper-80", "whisper-128"])
 @pytest.mark.parametrize(("beam", "method"), [(None, "beam"), (1, "greedy")])
 def test_whisper_search_gives_the_same_tokens(pair, clips, name, beam, method):
-    engine, oracle = pair(name)
+    model, oracle = pair(name)
     expected = [oracle.search(samples, method) for samples in clips]
     assert all(expected)
-    assert our_tokens(engine, clips, beam=beam) == expected
+    assert our_tokens(model, clips, beam=beam) == expected
 
 
 @pytest.mark.parametrize("name", ["dolphin", "dolphin-prompt"])
@@ -98,15 +99,15 @@ def test_whisper_search_gives_the_same_tokens(pair, clips, name, beam, method):
     [("ctc-greedy", "ctc_greedy_search"), ("ctc-beam", "ctc_prefix_beam_search"), ("attention", "attention")],
 )
 def test_dolphins_other_searches_give_the_same_tokens(pair, clips, name, search, method):
-    engine, oracle = pair(name)
+    model, oracle = pair(name)
     expected = [oracle.search(samples, method, region=oracle.region(samples)) for samples in clips]
-    assert our_tokens(engine, clips, search=search) == expected
+    assert our_tokens(model, clips, search=search) == expected
 
 
 @pytest.mark.parametrize("name", ["dolphin", "dolphin-prompt"])
 def test_dolphin_chooses_the_same_region(pair, clips, name):
-    engine, oracle = pair(name)
-    ours = [result.region for result in engine.decode(clips, fangyan.Options())]
+    model, oracle = pair(name)
+    ours = [result.region for result in decode(model, clips, fangyan.Options())]
     assert ours == [oracle.region(samples) for samples in clips]
 
 
@@ -116,4 +117,4 @@ def test_real_whisper_greedy_tokens_equal_transformers(whisper, shared):
     with torch.inference_mode():
         expected = [oracle.search(samples, "greedy") for samples in clips]
     assert len(expected) == 20
-    assert our_tokens(whisper("tiny", "float32").engine, clips, beam=1, full_window=True) == expected
+    assert our_tokens(whisper("tiny", "float32").model, clips, beam=1, full_window=True) == expected

@@ -1,23 +1,25 @@
-"""Measuring our engine against an oracle."""
+"""Measuring our model against an oracle."""
 
 import torch
 
 from fangyan import Options
 from fangyan.models.family import Request
+from fangyan.recognition.decoding import decode
+from tests.models.running import encoded
 
 
-def our_tokens(engine, clips, **options):
-    results = engine.decode(clips, Options(words=False, **options))
+def our_tokens(model, clips, **options):
+    results = decode(model, clips, Options(words=False, **options))
     return [list(result.hypothesis.tokens) for result in results]
 
 
 @torch.inference_mode()
-def differences(engine, oracle, samples):
+def differences(model, oracle, samples):
     """The largest absolute difference in each of the network's outputs, from the same samples."""
-    family, network = engine.family, engine.network
-    [states], cache = engine.encode([family.features(samples, full_window=True)])
-    [opening] = family.open(network.decoder, cache, [Request(samples, language="zh")])
-    tokens = [*opening.prefix, *our_tokens(engine, [samples], full_window=True)[0]]
+    family, network = model.family, model.network
+    [states], cache = encoded(model, [family.features(samples, full_window=True)])
+    [opening] = family.build_prefix(network.decoder, cache, [Request(samples, language="zh")])
+    tokens = [*opening.tokens, *our_tokens(model, [samples], full_window=True)[0]]
     cache.length = 0
     logits = network.decoder.output(network.decoder(torch.tensor([tokens]), cache))[0]
     pairs = {

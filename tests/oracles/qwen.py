@@ -65,10 +65,10 @@ def _to_native(folder):
     """As transformers itself saves the model and its tokenizer."""
     from transformers import Qwen2Tokenizer
 
-    from fangyan.qwen.checkpoint import QwenCheckpoint
+    from fangyan.models.qwen.checkpoint import QwenCheckpoint
 
     native = folder / "hf"
-    QwenCheckpoint(folder).load(torch.bfloat16).save_pretrained(native)
+    QwenCheckpoint(folder).read(torch.bfloat16).save_pretrained(native)
     Qwen2Tokenizer.from_pretrained(folder).save_pretrained(native)
     return native
 

@@ -98,7 +98,7 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav --dialect shanxi", "ambiguous"),
         ("a.wav --dialect sichuan --model whisper-tiny", "no label for sichuan"),
         ("a.wav --beam 0", "beam"),
-        ("a.wav --track first", "number or all"),
+        ("a.wav --track first", "number counted from 0, or 'all'"),
         ("a.wav --workers 2", "--engine ray"),
         ("a.wav -o b.wav --format text", "--overwrite"),
         ("a.wav -o a.wav --format text --overwrite", "one of the inputs"),

@@ -11,8 +11,8 @@ from fangyan.corpus.clip import Clip
 from fangyan.output.cues import cut_cues
 from fangyan.output.names import file_stems
 from fangyan.output.sink import StreamSink
-from fangyan.output.subtitles import SubtitleWriter
-from fangyan.output.writers import JsonlWriter, KeyedTextWriter, PlainTextWriter
+from fangyan.output.subtitles import SrtWriter, VttWriter
+from fangyan.output.writers import JsonlWriter, KeyedTextWriter, PlainTextWriter, Style
 from fangyan.results import Segment, Transcript, Word
 from fangyan.text.join import join_text
 
@@ -24,7 +24,7 @@ def spoken(pieces, start=0.0, step=0.2, channel=None):
 
 def written(make_writer, segments, clip=Clip("a")):  # noqa: B008
     stream = io.StringIO()
-    writer = make_writer(StreamSink(stream))
+    writer = make_writer(StreamSink(stream), Style())
     for segment in segments:
         writer.add_segment(clip, segment)
     text = join_text(segment.text for segment in segments)
@@ -33,12 +33,7 @@ def written(make_writer, segments, clip=Clip("a")):  # noqa: B008
     return stream.getvalue()
 
 
-def srt(sink):
-    return SubtitleWriter(sink, "srt")
-
-
-def vtt(sink):
-    return SubtitleWriter(sink, "vtt")
+srt, vtt = SrtWriter, VttWriter
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from safetensors.torch import load_file, save_file
 
 import fangyan
 from fangyan.errors import ModelError
-from fangyan.qwen import detect
-from fangyan.qwen.checkpoint import QwenCheckpoint
-from fangyan.qwen.network import embed, features, reply_logits
+from fangyan.models import registry
+from fangyan.models.qwen.checkpoint import QwenCheckpoint
+from fangyan.models.qwen.network import embed, features, reply_logits
 from fangyan.runtime.int8 import Int8Linear
 from fangyan.runtime.kernels import best_kernel
 
@@ -21,17 +21,19 @@ def folder(tiny, tmp_path):
     return shutil.copytree(tiny("qwen"), tmp_path / "model")
 
 
-def logits(engine, speech):
-    prompt, network = engine.prompt, engine.network
+def logits(model, speech):
+    prompt, network = model.prompt, model.network
     reply = (*prompt.opening("Chinese shan1xi"), *prompt.encode("你好 ok"))
     with torch.inference_mode():
-        inputs = embed(network, prompt.before_audio, [features(speech)], [prompt.after_audio + reply])
+        inputs = embed(
+            network, prompt.before_audio, model.encode([features(speech)]), [prompt.after_audio + reply]
+        )
         return reply_logits(network, inputs, [len(reply)])
 
 
 @pytest.mark.parametrize("variant", [{"layout": "hf"}, {"shards": 2}])
 def test_every_layout_holds_the_same_model(tiny, recognizer, speech, variant):
-    original, other = (recognizer(path).engine for path in (tiny("qwen"), tiny("qwen", **variant)))
+    original, other = (recognizer(path).model for path in (tiny("qwen"), tiny("qwen", **variant)))
     assert logits(other, speech).equal(logits(original, speech))
 
 
@@ -39,13 +41,13 @@ def test_every_layout_holds_the_same_model(tiny, recognizer, speech, variant):
 def test_int8_stays_near_float32_and_is_prepared_once(tiny, recognizer, speech, monkeypatch):
     folder = tiny("qwen")
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    exact, rounded = (recognizer(folder, precision).engine for precision in ("float32", "int8"))
+    exact, rounded = (recognizer(folder, precision).model for precision in ("float32", "int8"))
     fast = [name for name, layer in rounded.network.named_modules() if isinstance(layer, Int8Linear)]
     assert all(any(part in name for name in fast) for part in ("conv2d2", "fc1", "down_proj", "lm_head"))
     expected = logits(exact, speech)
     assert 0 < (logits(rounded, speech) - expected).norm() < 0.1 * expected.norm()
-    monkeypatch.setattr(QwenCheckpoint, "load", None)
-    assert logits(fangyan.load(folder, precision="int8").engine, speech).equal(logits(rounded, speech))
+    monkeypatch.setattr(QwenCheckpoint, "read", None)
+    assert logits(fangyan.load(folder, precision="int8").model, speech).equal(logits(rounded, speech))
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
@@ -82,7 +84,7 @@ def test_settings_that_name_code_are_not_read(folder):
     for part in (settings, *(settings["thinker_config"][name] for name in ("audio_config", "text_config"))):
         part |= code
     (folder / "config.json").write_text(json.dumps(settings))
-    config = fangyan.load(folder, precision="float32").engine.network.config
+    config = fangyan.load(folder, precision="float32").model.network.config
     assert "custom.Model" not in config.to_json_string()
     assert config.audio_config._attn_implementation == "sdpa"
 
@@ -94,7 +96,7 @@ def test_text_that_spells_a_control_token_stays_text(tiny):
 
 
 def test_a_missing_extra_is_named_before_any_download(tiny, monkeypatch):
-    monkeypatch.setattr(detect, "find_spec", lambda name: None)
+    monkeypatch.setattr(registry, "find_spec", lambda name: None)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for model in ("qwen3-asr-0.6b", tiny("qwen")):
         with pytest.raises(ModelError, match=r"pip install '\.\[qwen\]'"):

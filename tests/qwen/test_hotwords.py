@@ -1,11 +1,12 @@
 import pytest
 
+from fangyan.corpus.hotwords import Hotwords
 from fangyan.errors import UsageError
-from fangyan.hotwords.phrases import Hotwords
-from fangyan.qwen import engine as engine_module
-from fangyan.qwen.checkpoint import QwenCheckpoint
-from fangyan.qwen.context import Context
-from fangyan.recognition.options import Options
+from fangyan.models.qwen import model as model_module
+from fangyan.models.qwen.checkpoint import QwenCheckpoint
+from fangyan.models.qwen.context import Context
+from fangyan.options import Options
+from fangyan.recognition.decoding import decode
 from fangyan.search.hypothesis import Hypothesis
 
 PLACES = ["解放碑", "洪崖洞", "磁器口", "New York"]
@@ -35,22 +36,21 @@ def test_a_hotword_stands_only_where_there_was_speech_for_it(tiny, plain, prompt
 )
 def test_the_list_is_heeded_but_never_recited(scripted, recognizer, speech, monkeypatch, with_list, text):
     model = recognizer(scripted("shan3xi"))
-    prompt, replies, lengths = model.engine.prompt, iter(["我们去解放杯", with_list]), []
+    prompt, replies, lengths = model.model.prompt, iter(["我们去解放杯", with_list]), []
 
-    def write_text(network, prompt, groups, break_loops):
-        [line] = groups[0].lines
-        lengths.append(line.position)
-        line.result = Hypothesis(prompt.encode(next(replies)), 0.0)
+    def search(decoder, cache, *others):
+        lengths.extend(cache.memory_lengths)
+        return [Hypothesis(prompt.encode(next(replies)), 0.0)]
 
-    monkeypatch.setattr(engine_module, "write_text", write_text)
+    monkeypatch.setattr(model_module, "attention_beam", search)
     transcript = model.transcribe(speech[:32_000], 16000, detect_speech=False, hotwords=Hotwords.of(PLACES))
     assert (transcript.text, transcript.dialect) == (text, "shan3xi")
     assert lengths[1] - lengths[0] == len(prompt.encode(" ".join(PLACES)))
 
 
 def test_a_model_that_always_writes_a_hotword_has_none_for_silence(scripted, recognizer, speech):
-    engine = recognizer(scripted("silence", ("o", "k", "<|im_end|>"))).engine
-    assert engine.decode([speech], Options(hotwords=Hotwords.of(["ok"])))[0].pieces == []
+    model = recognizer(scripted("silence", ("o", "k", "<|im_end|>"))).model
+    assert decode(model, [speech], Options(hotwords=Hotwords.of(["ok"])))[0].pieces == []
 
 
 def test_a_list_that_does_not_fit_is_refused(tiny, recognizer, example):

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from fangyan.audio.decode import read_samples
-from fangyan.recognition.options import Options
+from fangyan.options import Options
+from tests.models.running import classified
 from tests.oracles.qwen import ask_makers
 from tests.training import toy
 
@@ -21,7 +22,7 @@ def longest(tones):
 
 @pytest.fixture(scope="module")
 def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory):
-    """By case: our engine, the clip, and the makers' answer."""
+    """By case: our model, the clip, and the makers' answer."""
     cases = {
         "stock": (tiny("qwen", shards=2), speech[:37001]),
         "baseline": (scripted("shan3xi"), speech[:48000]),
@@ -32,7 +33,7 @@ def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory)
     }
 
     def openings(folder):
-        replies = recognizer(folder).engine.replies
+        replies = recognizer(folder).model.replies
         names = [
             each.title() if replies.target == "language" else f"Chinese {each}" for each in replies.labels
         ]
@@ -44,16 +45,19 @@ def answers(tiny, scripted, fluent, tones, speech, recognizer, tmp_path_factory)
     ]
     given = ask_makers(tmp_path_factory.mktemp("makers"), questions)
     return {
-        name: (recognizer(folder).engine, samples, answer)
+        name: (recognizer(folder).model, samples, answer)
         for (name, (folder, samples)), answer in zip(cases.items(), given, strict=True)
     }
 
 
 @pytest.mark.parametrize("case", ["stock", "baseline", "long", "trained", "hotwords"])
 def test_label_probabilities_and_tokens_agree(answers, case):
-    engine, samples, makers = answers[case]
-    before = engine.prompt.with_context(CONTEXTS.get(case, ""))
-    [decoded] = engine._decode_batch([samples], [0], Options(), before_audio=before).values()
+    model, samples, makers = answers[case]
+    before = model.prompt.with_context(CONTEXTS.get(case, ""))
+    with torch.inference_mode():
+        [decoded] = model.reply(
+            model.encode([model.features(samples, False)]), [2 * STEPS], Options(), before, False
+        )
     ours = decoded.dialect_probabilities
     expected = torch.tensor(makers["scores"]).log_softmax(0)
     assert np.log(list(ours.values())) == pytest.approx(expected.tolist(), abs=2e-3)
@@ -68,6 +72,6 @@ def test_the_makers_package_reads_what_was_trained_here(answers, tones):
 
 def test_a_model_that_the_makers_package_saved_opens(answers, recognizer):
     """As the organisers' checkpoint was saved, with one of the tied tables left out."""
-    engine, samples, makers = answers["stock"]
-    copy = recognizer(makers["copy"]).engine
-    assert copy.name_dialects([samples], Options()) == engine.name_dialects([samples], Options())
+    model, samples, makers = answers["stock"]
+    copy = recognizer(makers["copy"]).model
+    assert classified(copy, [samples], Options()) == classified(model, [samples], Options())

@@ -9,9 +9,10 @@ import fangyan
 from fangyan.audio.decode import read_samples
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import ModelError, UsageError
-from fangyan.recognition.options import Options
+from fangyan.options import Options
 from fangyan.training import run
 from fangyan.training.recipe_file import read_recipe
+from tests.models.running import classified
 from tests.training import toy
 
 RECIPES = Path(__file__).parents[2] / "recipes"
@@ -36,11 +37,11 @@ def test_a_label_code_is_learnt_without_transcripts(tiny, trained, tones, recogn
     settings = {"loss": {"target": "label"}, "data": {"validation": tones.dev}, "optimizer": {"rate": 3e-3}}
     folder = trained(tiny("qwen"), toy.write_rows(tmp_path / "mute.jsonl", rows), steps=50, **settings)
     model, rows = recognizer(folder), toy.read_rows(tones.dev)
-    named = model.engine.name_dialects([read_samples(Path(row["audio"])) for row in rows], Options())
+    named = classified(model.model, [read_samples(Path(row["audio"])) for row in rows], Options())
     heard = [each.dialect_probabilities for each in named]
     assert [max(each, key=each.get) for each in heard] == [row["dialect"] for row in rows]
     assert toy.record(folder)["validation"]["kejia"].keys() == {"loss", "accuracy"}
-    with pytest.raises(UsageError, match="cannot transcribe"):
+    with pytest.raises(UsageError, match="writes no text"):
         model.transcribe(rows[0]["audio"], detect_speech=False)
 
 
@@ -70,7 +71,7 @@ def test_a_model_keeps_the_labels_it_had(scripted, trained, few, recognizer):
 @pytest.mark.parametrize(
     ("family", "settings", "message"),
     [
-        ("qwen", {"streaming": {}}, "streaming does not apply"),
+        ("qwen", {"streaming": {}}, "streaming applies to a causal model"),
         ("dolphin", {"loss": {"target": "label"}}, "Qwen3-ASR only"),
     ],
 )

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 import fangyan
-from fangyan.recognition.decoded import Decoded
+from fangyan.models.interface import Abilities, Decoded
 from fangyan.runtime.placement import choose_placement
 from fangyan.search.align import TokenTime
 from fangyan.search.hypothesis import Hypothesis
@@ -23,11 +23,11 @@ class Turn:
     language: str
 
 
-class ScriptedEngine:
+class ScriptedModel:
     """Each turn is the same sound. `writes` takes the turns that are audible, and gives those to write."""
 
-    dialects, searches, hotword_methods, languages = (), ("attention",), (), ("zh", "yue", "en")
-    follows_text, max_seconds = True, 30.0
+    frame_seconds = 0.02
+    abilities = Abilities(("attention",), languages=("zh", "yue", "en"), takes_prompt=True)
 
     def __init__(self, texts, writes=lambda turns, options: turns, has_times=True):
         sound = np.r_[example_speech()[: round(PHRASE_SECONDS * RATE)], silence(GAP_SECONDS)]
@@ -45,7 +45,19 @@ class ScriptedEngine:
     def transcribe(self, **options):
         return self.recognizer.transcribe(self.samples, RATE, **options)
 
-    def decode(self, speech, options, *_):
+    def prepare(self, options):
+        return ()
+
+    def input_frames(self, samples, options):
+        return samples // 160
+
+    def features(self, samples, full_window):
+        return samples
+
+    def encode(self, features):
+        return features
+
+    def decode(self, speech, states, options, *_):
         self.decodings += len(speech)
         return [self._decode(samples, options) for samples in speech]
 

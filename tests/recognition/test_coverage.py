@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fangyan
+from fangyan.models.interface import Decoded
 from fangyan.models.whisper import CANTONESE_PROMPT
-from fangyan.recognition.decoded import Decoded
 from fangyan.recognition.invention import may_echo
 from fangyan.recognition.timeline import gather, lay_out, splice
 from fangyan.recognition.word_times import time_words
@@ -18,7 +18,7 @@ from fangyan.search.align import TokenTime
 from fangyan.search.hypothesis import Hypothesis
 from fangyan.text.words import spell_out
 from tests.media import silence, write_media
-from tests.recognition.scripted import RATE, ScriptedEngine
+from tests.recognition.scripted import RATE, ScriptedModel
 from tests.serving.running import serving
 from tests.streaming.drive import run
 
@@ -39,73 +39,73 @@ def deaf_to(text):
 
 
 def test_a_whole_text_is_decoded_once():
-    engine = ScriptedEngine(TURNS)
-    transcript = engine.transcribe()
-    assert (transcript.text, transcript.gaps, engine.decodings) == ("".join(TURNS), (), 1)
+    model = ScriptedModel(TURNS)
+    transcript = model.transcribe()
+    assert (transcript.text, transcript.gaps, model.decodings) == ("".join(TURNS), (), 1)
 
 
 @pytest.mark.parametrize("words", [True, False])
 @pytest.mark.parametrize("skipped", [[0], [1], [3], [0, 2], [1, 2], [0, 1, 2, 3]])
 def test_skipped_turns_come_back_in_their_place(skipped, words):
-    engine = ScriptedEngine(TURNS, skipping(*(TURNS[number] for number in skipped)))
-    transcript = engine.transcribe(words=words)
+    model = ScriptedModel(TURNS, skipping(*(TURNS[number] for number in skipped)))
+    transcript = model.transcribe(words=words)
     assert (said(transcript), transcript.gaps) == ("".join(TURNS), ())
     [segment] = transcript.segments
-    starts = [turn.start for turn in engine.turns] if words else []
+    starts = [turn.start for turn in model.turns] if words else []
     assert [word.start for word in segment.words[::6]] == pytest.approx(starts, abs=0.15)
 
 
 def test_words_that_are_aligned_to_the_start_of_a_skipped_turn_do_not_hide_it():
-    engine = ScriptedEngine(
+    model = ScriptedModel(
         [TURNS[0], TURNS[3], TURNS[1], TURNS[2]], lambda turns, _: turns[::3] if len(turns) > 2 else turns
     )
-    decode = engine.decode
+    decode = model.decode
 
     def astray(speech, *others):
         results = decode(speech, *others)
-        if engine.decodings == 1:
+        if model.decodings == 1:
             results[0].times[6] = TokenTime(2.6, 4.4, 0.9)
         return results
 
-    engine.decode = astray
-    assert said(engine.transcribe()) == "".join(each.text for each in engine.turns)
+    model.decode = astray
+    assert said(model.transcribe()) == "".join(each.text for each in model.turns)
 
 
 def test_a_sentence_said_three_times_is_written_three_times():
-    engine = ScriptedEngine([TURNS[0]] * 3, lambda turns, _: turns[:1])
-    assert said(engine.transcribe()) == TURNS[0] * 3
+    model = ScriptedModel([TURNS[0]] * 3, lambda turns, _: turns[:1])
+    assert said(model.transcribe()) == TURNS[0] * 3
 
 
 def test_a_model_without_times_is_judged_by_how_much_it_wrote():
-    engine = ScriptedEngine(TURNS, lambda turns, _: turns[:1] if len(turns) > 2 else turns, has_times=False)
-    transcript = engine.transcribe()
+    model = ScriptedModel(TURNS, lambda turns, _: turns[:1] if len(turns) > 2 else turns, has_times=False)
+    transcript = model.transcribe()
     assert (said(transcript), transcript.gaps) == ("".join(TURNS), ())
 
 
 def test_speech_that_never_gets_text_is_a_gap_everywhere(tmp_path, cli, monkeypatch):
-    engine = ScriptedEngine(TURNS, deaf_to(TURNS[1]))
-    transcript = engine.transcribe()
+    model = ScriptedModel(TURNS, deaf_to(TURNS[1]))
+    transcript = model.transcribe()
     [gap] = transcript.gaps
     assert (gap.start, gap.end) == pytest.approx((2.6, 4.8), abs=0.2) and gap.cause == "no-text"
-    assert said(transcript) == "".join(TURNS).replace(TURNS[1], "") and engine.decodings <= 4
+    assert said(transcript) == "".join(TURNS).replace(TURNS[1], "") and model.decodings <= 4
 
-    updates = run(engine.recognizer.stream(), engine.samples)
+    updates = run(model.recognizer.stream(), model.samples)
     assert [each for update in updates for each in update.gaps] == [gap]
 
-    path = write_media(tmp_path / "call.wav", engine.samples, codec="pcm_f32le")
-    with serving(engine.recognizer) as server:
+    path = write_media(tmp_path / "call.wav", model.samples, codec="pcm_f32le")
+    with serving(model.recognizer) as server:
         assert server.upload(path).json()["gaps"] == [*transcript.to_dict()["gaps"]]
         assert server.upload(path, response_format="srt").headers["X-Fangyan-Gaps"] == "1"
 
-    monkeypatch.setattr(fangyan, "load", lambda *_, **__: engine.recognizer, raising=False)
+    monkeypatch.setattr(fangyan, "load", lambda *_, **__: model.recognizer, raising=False)
     done = cli("transcribe", path, "--model", "whisper-tiny", "--format", "jsonl")
     assert json.loads(done.out)["gaps"][0]["start"] == gap.start and "1 gap" in done.err
 
 
 def test_each_language_gets_its_own_segment_in_files_and_streams():
     texts = [TURNS[0], "thank you all for coming here", TURNS[1]]
-    engine = ScriptedEngine(texts, skipping(texts[1]))
-    for segments in engine.transcribe().segments, run(engine.recognizer.stream(), engine.samples):
+    model = ScriptedModel(texts, skipping(texts[1]))
+    for segments in model.transcribe().segments, run(model.recognizer.stream(), model.samples):
         assert [(each.text, each.language) for each in segments] == [
             *zip(texts, ["zh", "en", "zh"], strict=True)
         ]
@@ -119,12 +119,12 @@ def test_a_prompt_may_respell_speech_but_not_stand_in_for_it(with_prompt, expect
     def writes(turns, options):
         return [replace(each, text=with_prompt) if options.prompt else each for each in turns]
 
-    assert ScriptedEngine(TURNS[:1], writes).transcribe(prompt=f"{with_prompt}。").text == expected
+    assert ScriptedModel(TURNS[:1], writes).transcribe(prompt=f"{with_prompt}。").text == expected
 
 
 def test_a_forced_dialect_leaves_another_language_alone():
     texts = ["thank you all for coming here", "we will now begin the meeting"]
-    transcript = ScriptedEngine(texts, skipping(texts[1])).transcribe(dialect="cantonese", prompt=texts[0])
+    transcript = ScriptedModel(texts, skipping(texts[1])).transcribe(dialect="cantonese", prompt=texts[0])
     assert (transcript.text, transcript.dialect) == (" ".join(texts), None)
 
 
@@ -137,7 +137,7 @@ def test_everyday_cantonese_is_not_taken_for_the_style_prompt(text, is_suspect):
 
 def test_words_stay_within_their_segment():
     decoded = timed("天气好", 2.7)
-    words = time_words(spell_out(decoded.pieces, "simplified")[1], decoded.times, silence(3), (2.8, 3), 0)
+    words = time_words(spell_out(decoded.pieces)[1], decoded.times, silence(3), (2.8, 3), 0)
     assert (words[0].start, words[-1].end) == (2.8, 3) and all(each.start < each.end for each in words)
 
 

@@ -12,7 +12,7 @@ def leaning(tiny):
 
     def build(language="zh", **regions):
         recognizer = fangyan.load(tiny("dolphin"), device="cpu", precision="float32")
-        vocabulary = recognizer.engine.family.vocabulary
+        vocabulary = recognizer.model.family.vocabulary
 
         def steer(_, inputs, logits):
             logits[..., 5:36] = -30
@@ -20,7 +20,7 @@ def leaning(tiny):
             for region, probability in regions.items():
                 logits[..., vocabulary.id(f"<{region}>")] = torch.tensor(probability).log()
 
-        recognizer.engine.network.decoder.output.register_forward_hook(steer)
+        recognizer.model.network.decoder.output.register_forward_hook(steer)
         return recognizer
 
     return build
@@ -62,7 +62,7 @@ def test_a_label_that_the_model_lacks_is_refused(tiny, example):
 
 def test_the_encoder_runs_once(leaning, example):
     recognizer, calls = leaning(CN=1.0), []
-    recognizer.engine.network.encoder.register_forward_hook(lambda *_: calls.append(1))
+    recognizer.model.network.encoder.register_forward_hook(lambda *_: calls.append(1))
     assert recognizer.transcribe(example).segments[0].words
     assert len(calls) == 1
 

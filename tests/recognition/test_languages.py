@@ -104,11 +104,11 @@ def test_speech_is_chinese_unless_it_is_clearly_not(probabilities, expected):
 @pytest.mark.parametrize(("bands", "token"), [(80, "<|zh|>"), (128, "<|yue|>")])
 @pytest.mark.parametrize("asked", [{"dialect": "cantonese", "language": "zh"}, {"language": "yue"}])
 def test_cantonese_is_asked_for_with_a_prompt(tiny, speech, bands, token, asked):
-    family = fangyan.load(tiny("whisper", bands=bands), precision="float32").engine.family
-    [opening] = family.open(None, None, [Request(speech, prompt="天气" * 900, **asked)])
-    assert opening.language == "yue" and opening.prefix[-3] == family.vocabulary.id(token)
-    assert len(opening.prefix) == 228
-    assert "我哋" in b"".join(map(family.vocabulary.spell, opening.prefix)).decode(errors="ignore")
+    family = fangyan.load(tiny("whisper", bands=bands), precision="float32").model.family
+    [opening] = family.build_prefix(None, None, [Request(speech, prompt="天气" * 900, **asked)])
+    assert opening.language == "yue" and opening.tokens[-3] == family.vocabulary.id(token)
+    assert len(opening.tokens) == 228
+    assert "我哋" in b"".join(map(family.vocabulary.spell, opening.tokens)).decode(errors="ignore")
 
 
 def test_a_forced_dialect_is_named_by_a_model_without_labels(tiny, speech):

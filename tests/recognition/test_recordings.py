@@ -144,7 +144,7 @@ def test_t2_ctc_times_keep_a_pause(tiny, speech):
         if len(logits) > 140:  # The whole clip. Its parts, decoded again, get no text.
             logits[[0, 5, 60], [200, 201, 202]] = 40
 
-    recognizer.engine.network.ctc.register_forward_hook(spikes)
+    recognizer.model.network.ctc.register_forward_hook(spikes)
     words = words_of(recognizer.transcribe(speech, 16_000, search="ctc-beam", detect_speech=False))
     assert [(word.start, word.end) for word in words] == [(0, 0.2), (0.2, 0.44), (2.4, 2.64)]
 

@@ -8,10 +8,8 @@ import torch
 
 import fangyan
 from fangyan.audio import effects
-from fangyan.models.stored import save_stored
-from fangyan.recognition.engine import Engine
-from fangyan.recognition.loading import example_speech
-from fangyan.recognition.probes import calibration_clips, decoder_tokens, probe_outputs
+from fangyan.models.checkpoint import save_stored
+from fangyan.models.example import calibration_clips, example_speech
 from fangyan.runtime import calibration
 from fangyan.runtime.calibration import Outputs, disagreement
 from fangyan.runtime.int8 import Int8Linear
@@ -24,23 +22,20 @@ HUGE = 2.0**12
 
 
 @torch.inference_mode()
-def outputs(engine, samples, tokens):
-    if isinstance(engine, Engine):
-        return probe_outputs(engine, samples, tokens)
-    from fangyan.qwen import loading
-
-    return loading.probe_outputs(engine.network, engine.prompt, samples)
+def outputs(model, samples, tokens):
+    return model.outputs(samples, *tokens)
 
 
-def tokens_of(engine):
-    return decoder_tokens(engine, example_speech()) if isinstance(engine, Engine) else None
+def tokens_of(model):
+    """What a probe feeds the decoder, in a tuple that is empty for a model with a fixed text."""
+    return model.probes([example_speech()])[0].args[1:]
 
 
 class Model:
     def __init__(self, family, source, scratch):
         self.family, self.source, self.scratch = family, source, scratch
-        self.engine = fangyan.load(source, device="cpu", precision="float32").engine
-        self.network, self.tokens = self.engine.network, tokens_of(self.engine)
+        self.model = fangyan.load(source, device="cpu", precision="float32").model
+        self.network, self.tokens = self.model.network, tokens_of(self.model)
 
     def feed_forward(self):
         """The names of the two layers of the encoder's last feed-forward module."""
@@ -70,20 +65,20 @@ class Model:
     def inputs(self, layer, samples):
         seen = []
         with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(0, -2))):
-            outputs(self.engine, samples, self.tokens)
+            outputs(self.model, samples, self.tokens)
         return seen[-1].clone()
 
     def save(self):
         folder = self.scratch / "model"
         folder.mkdir()
         if self.family == "qwen":
-            from fangyan.qwen.checkpoint import QwenCheckpoint
+            from fangyan.models.qwen.checkpoint import QwenCheckpoint
 
             QwenCheckpoint(self.source).save_adapted(
-                folder, self.network.state_dict(), self.engine.replies, {}
+                folder, self.network.state_dict(), self.model.replies, {}
             )
         else:
-            save_stored(folder, self.engine.family, self.network.state_dict(), {})
+            save_stored(folder, self.model.family, self.network.state_dict(), {})
         return folder
 
 
@@ -101,8 +96,8 @@ def judge(tmp_path, monkeypatch):
             patch.setenv("FANGYAN_CACHE", str(tmp_path / f"cache{len(limits)}"))
             for name, limit in limits.items():
                 patch.setattr(calibration, name, limit)
-            rounded = fangyan.load(folder, device="cpu", precision="int8").engine
-        exact = fangyan.load(folder, device="cpu", precision="float32").engine
+            rounded = fangyan.load(folder, device="cpu", precision="int8").model
+        exact = fangyan.load(folder, device="cpu", precision="float32").model
         names = {name for name, each in rounded.network.named_modules() if isinstance(each, Int8Linear)}
         tokens = tokens_of(exact)
         return disagreement(outputs(rounded, samples, tokens), outputs(exact, samples, tokens)), names
@@ -147,7 +142,7 @@ def test_outliers_that_only_the_telephone_brings(model, judge, speech):
     model = model("dolphin")
     up, down = model.feed_forward()
     layer = model.network.get_submodule(up)
-    clean, narrow = (model.inputs(layer, clip) for clip in calibration_clips(speech))
+    clean, narrow = (model.inputs(layer, clip) for clip in calibration_clips())
     direction = torch.linalg.solve(
         torch.cat([clean, narrow]).T.cov() + 1e-3 * torch.eye(64), narrow.mean(0) - clean.mean(0)
     )

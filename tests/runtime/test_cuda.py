@@ -12,6 +12,7 @@ import fangyan
 from fangyan.identification.back_ends import neural_training, tabpfn
 from fangyan.identification.settings import NeuralSettings, Settings
 from fangyan.nn.network import Network
+from fangyan.recognition.decoding import decode
 from fangyan.runtime import graphs
 from fangyan.runtime.cuda import cuda_obstacle
 from fangyan.runtime.placement import choose_placement
@@ -82,17 +83,17 @@ def test_the_simulated_device_keeps_cudas_rules():
 )
 def test_searches_give_the_cpus_text_and_times(tiny, clips, monkeypatch, family, search, beam):
     monkeypatch.setattr(graphs, "_STEPS_AHEAD", 4)
-    engines = [load(tiny, family, device=each, precision="float32").engine for each in ("cpu", "auto")]
+    models = [load(tiny, family, device=each, precision="float32").model for each in ("cpu", "auto")]
     options = fangyan.Options(search=search, beam=beam)
-    for plain, placed in zip(*(each.decode(clips, options) for each in engines), strict=True):
+    for plain, placed in zip(*(each.decode(clips, options) for each in models), strict=True):
         assert (placed.pieces, placed.region) == (plain.pieces, plain.region)
         assert placed.hypothesis.score == pytest.approx(plain.hypothesis.score, abs=1e-3)
         assert [time.start for time in placed.times or ()] == [time.start for time in plain.times or ()]
 
 
 def test_whisper_writes_the_cpus_time_tokens_in_a_long_clip(tiny, clips, speech):
-    engines = [load(tiny, "whisper", device=each, precision="float32").engine for each in ("cpu", "auto")]
-    both = (each.decode([np.resize(speech, 14 * 16_000), clips[0]], fangyan.Options()) for each in engines)
+    models = [load(tiny, "whisper", device=each, precision="float32").model for each in ("cpu", "auto")]
+    both = (each.decode([np.resize(speech, 14 * 16_000), clips[0]], fangyan.Options()) for each in models)
     for plain, placed in zip(*both, strict=True):
         assert placed.hypothesis.tokens == plain.hypothesis.tokens != ()
         assert placed.language == plain.language
@@ -101,11 +102,11 @@ def test_whisper_writes_the_cpus_time_tokens_in_a_long_clip(tiny, clips, speech)
 
 @pytest.mark.parametrize("family", ["dolphin", "firered", "whisper", "qwen"])
 def test_the_defaults_run_with_every_hotword_method(tiny, clips, counts, family):
-    engine, clips = load(tiny, family).engine, clips[2:] if family == "qwen" else clips[:2]
-    assert engine.placement.dtype == getattr(torch, half_precision())
-    plain = engine.decode(clips, fangyan.Options(words=False))[-1]
+    model, clips = load(tiny, family).model, clips[2:] if family == "qwen" else clips[:2]
+    assert model.placement.dtype == getattr(torch, half_precision())
+    plain = decode(model, clips, fangyan.Options(words=False))[-1]
     phrase = b"".join(plain.pieces).decode(errors="ignore")[:2] or "天气"
-    biased = engine.decode(clips, fangyan.Options(hotwords={phrase: 100, "天气": 1}))[-1]
+    biased = decode(model, clips, fangyan.Options(hotwords={phrase: 100, "天气": 1}))[-1]
     assert biased.pieces and (counts["replays"] > 0) == (family in ("firered", "whisper"))
 
 
@@ -181,10 +182,10 @@ def test_every_family_learns_as_it_does_on_the_cpu(trained, tiny, family, method
 
 
 def test_a_search_is_recorded_once_and_its_clips_add_no_waits(tiny, clips, counts):
-    engine, seen = load(tiny, "firered", precision="float32").engine, []
+    model, seen = load(tiny, "firered", precision="float32").model, []
     for copies in (1, 4):
         counts.clear()
-        engine.decode([clips[0], *[clips[2]] * 4] * copies, fangyan.Options())
+        decode(model, [clips[0], *[clips[2]] * 4] * copies, fangyan.Options())
         seen.append((counts["recordings"], counts["waits"]))
     assert seen[0] == seen[1] and seen[0][0] == 2  # The short clips run out of room, and are tried again.
 
@@ -210,7 +211,7 @@ def test_a_batch_that_does_not_fit_is_halved(tiny, clips, tmp_path):
     recognizer = load(tiny, "dolphin", precision="float32")
     paths = [write_media(tmp_path / f"{at}.wav", clip) for at, clip in enumerate([*clips, clips[0]])]
     expected = [each.text for each in recognizer.transcribe_many(paths, detect_speech=False)]
-    recognizer.engine.network.encoder.register_forward_pre_hook(
+    recognizer.model.network.encoder.register_forward_pre_hook(
         lambda _, inputs: out_of_memory() if inputs[0].numel() > 100 * 80 else None
     )
     rows = list(recognizer.transcribe_many(paths, detect_speech=False))

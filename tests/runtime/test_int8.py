@@ -57,8 +57,8 @@ def test_bfloat16_attention_is_close(monkeypatch):
 
 
 def encoded(folder, speech, precision):
-    engine = fangyan.load(folder, device="cpu", precision=precision).engine
-    return engine.encode([engine.family.features(speech, False)])[0][0], engine.network
+    model = fangyan.load(folder, device="cpu", precision=precision).model
+    return model.encode([model.features(speech, False)])[0], model.network
 
 
 def test_layers_with_outliers_stay_in_float32(tiny, tmp_path, speech, monkeypatch):

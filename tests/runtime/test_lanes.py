@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import fangyan
+from fangyan.recognition.decoding import decode
 from fangyan.runtime.kernels import best_kernel
 from fangyan.runtime.lanes import side_by_side
 
@@ -56,9 +57,9 @@ def test_a_forked_child_gets_lanes_of_its_own(two_threads):
 @pytest.mark.skipif(not best_kernel(), reason="int8 needs AVX2")
 @pytest.mark.parametrize("family", ["dolphin", "firered", "whisper"])
 def test_clips_in_lanes_get_the_results_that_they_get_alone(two_threads, tiny, speech, family):
-    engine, options = fangyan.load(tiny(family), device="cpu").engine, fangyan.Options()
+    model, options = fangyan.load(tiny(family), device="cpu").model, fangyan.Options()
     clips = [speech[:16000], speech[16000:33000]]
-    for samples, beside in zip(clips, engine.decode(clips, options), strict=True):
-        [alone] = engine.decode([samples], options)
+    for samples, beside in zip(clips, decode(model, clips, options), strict=True):
+        [alone] = decode(model, [samples], options)
         assert beside.hypothesis.tokens == alone.hypothesis.tokens
         assert beside.hypothesis.score == pytest.approx(alone.hypothesis.score, abs=1e-3)

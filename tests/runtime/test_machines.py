@@ -30,9 +30,9 @@ def without_vnni(patch):
 
 
 def encoded(tiny, speech, precision):
-    engine = fangyan.load(tiny("dolphin"), device="cpu", precision=precision).engine
-    [states] = engine.encoder_states([engine.family.features(speech[:16_000], False)])
-    return engine.placement.precision, states
+    model = fangyan.load(tiny("dolphin"), device="cpu", precision=precision).model
+    [states] = model.encode([model.family.features(speech[:16_000], False)])
+    return model.placement.precision, states
 
 
 @needs_int8

@@ -4,53 +4,57 @@ import pytest
 import torch
 
 import fangyan
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
+from fangyan.recognition.decoding import decode
 from fangyan.search.beam import BeamRules, _Beam, attention_beam
 from fangyan.search.hypothesis import Hypothesis
 from fangyan.search.loops import is_looping
 from fangyan.search.rescore import rescore
+from tests.models.running import encoded
 
 
 @pytest.fixture
-def engine(tiny):
+def model(tiny):
     with torch.inference_mode():
-        yield fangyan.load(tiny("dolphin"), device="cpu", precision="float32").engine
+        yield fangyan.load(tiny("dolphin"), device="cpu", precision="float32").model
 
 
-def cache_for(engine, *clips):
-    return engine.encode([engine.family.features(samples, False) for samples in clips])[1]
+def cache_for(model, *clips):
+    return encoded(model, [model.family.features(samples, False) for samples in clips])[1]
 
 
-def plain_score(engine, samples, prefix, tokens):
-    decoder = engine.network.decoder
-    log_probs = decoder.output(decoder(torch.tensor([[*prefix, *tokens]]), cache_for(engine, samples)))[0]
-    targets = [*tokens, engine.family.rules.end]
+def plain_score(model, samples, prefix, tokens):
+    decoder = model.network.decoder
+    log_probs = decoder.output(decoder(torch.tensor([[*prefix, *tokens]]), cache_for(model, samples)))[0]
+    targets = [*tokens, model.family.rules.end]
     return float(log_probs.log_softmax(-1)[len(prefix) - 1 :][range(len(targets)), targets].sum())
 
 
-def test_rescoring_a_tree_equals_scoring_each_candidate(engine, speech):
+def test_rescoring_a_tree_equals_scoring_each_candidate(model, speech):
     candidates = [(200, 201, 202), (200, 201), (200, 205, 202), (), (210,)]
-    scores = {tokens: plain_score(engine, speech, (2, 5), tokens) for tokens in candidates}
+    scores = {tokens: plain_score(model, speech, (2, 5), tokens) for tokens in candidates}
     while scores:
         hypotheses = [Hypothesis(tokens, 0) for tokens in scores]
-        [best] = rescore(engine.network.decoder, cache_for(engine, speech), [(2, 5)], [hypotheses], end=3)
+        [best] = rescore(model.network.decoder, cache_for(model, speech), [(2, 5)], [hypotheses], end=3)
         assert best.score == pytest.approx(max(scores.values()), abs=1e-3)
         del scores[best.tokens]
 
 
-def test_beam_scores_are_true_with_unequal_prefixes_and_a_growing_cache(engine, speech, monkeypatch):
-    monkeypatch.setattr(DecoderCache, "INITIAL_SLOTS", 1)
+def test_beam_scores_are_true_with_unequal_prefixes_and_a_growing_cache(model, speech, monkeypatch):
+    monkeypatch.setattr(KVCache, "INITIAL_SLOTS", 1)
     clips, prefixes = [speech, speech[:30_000]], [(2, 5, 10, 4, 109), (2, 106, 107, 5, 12, 4, 109)]
-    rules = replace(engine.family.rules, width=4)
-    found = attention_beam(engine.network.decoder, cache_for(engine, *clips), prefixes, [50, 50], rules)
+    rules = replace(model.family.rules, width=4)
+    found = attention_beam(model.network.decoder, cache_for(model, *clips), prefixes, [50, 50], rules)
     for samples, prefix, best in zip(clips, prefixes, found, strict=True):
         assert best.tokens
-        assert best.score == pytest.approx(plain_score(engine, samples, prefix, best.tokens), abs=1e-3)
+        assert best.score == pytest.approx(plain_score(model, samples, prefix, best.tokens), abs=1e-3)
 
 
 @pytest.mark.parametrize(("least", "length"), [(2, 2), (3, 4)])
 def test_an_ending_far_too_short_waits_for_a_leader_that_ranks_higher(least, length):
-    rules = BeamRules(1, 0, length_divisor=float, refill=True, hasty=True, usual_least=lambda limit: least)
+    rules = BeamRules(
+        1, 0, length_penalty=float, refill=True, early_stopping=True, min_length=lambda limit: least
+    )
     beam = _Beam(rules, 50, False, None)
     # After two tokens, ending is a little likelier than going on.
     steps = iter([{5: -1, 6: -9}, {6: -1, 7: -9}, {0: -0.6, 7: -0.8}, {8: -0.1, 9: -9}, {0: -0.1, 9: -9}])
@@ -61,11 +65,11 @@ def test_an_ending_far_too_short_waits_for_a_leader_that_ranks_higher(least, len
 
 
 @pytest.mark.parametrize("search", ["ctc-greedy", "ctc-beam", "rescore", "attention"])
-def test_the_unknown_symbol_is_never_chosen(engine, speech, search):
-    unknown = engine.family.vocabulary.id("<unk>")
-    engine.network.ctc.bias[unknown] += 30
-    engine.network.decoder.output.bias[unknown] += 30
-    [result] = engine.decode([speech], fangyan.Options(search=search))
+def test_the_unknown_symbol_is_never_chosen(model, speech, search):
+    unknown = model.family.vocabulary.id("<unk>")
+    model.network.ctc.bias[unknown] += 30
+    model.network.decoder.output.bias[unknown] += 30
+    [result] = decode(model, [speech], fangyan.Options(search=search))
     assert result.hypothesis.tokens and unknown not in result.hypothesis.tokens
 
 

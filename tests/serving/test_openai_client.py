@@ -64,9 +64,9 @@ def test_a_dialect_can_be_forced_by_its_chinese_name(transcribe, model, two_part
 
 
 def test_hotwords_arrive_however_they_are_sent(transcribe, server, two_parts, model, monkeypatch):
-    seen, settle = [], model.settle
+    seen, decode_batch = [], model.decode_batch
     monkeypatch.setattr(
-        model, "settle", lambda steps, options: seen.append(options) or settle(steps, options)
+        model, "decode_batch", lambda steps, options: seen.append(options) or decode_batch(steps, options)
     )
     transcribe(extra_body={"hotwords": "解放碑\r\n朝天门,2"})
     transcribe(extra_body={"hotwords": ["解放碑", "朝天门,2"]})

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fangyan.recognition.engine import Engine
+from fangyan.models.network_model import NetworkModel
 from tests.media import write_media
 from tests.serving.running import serving
 
@@ -77,9 +77,9 @@ def test_a_file_is_transcribed_played_and_subtitled(page, server, model, two_par
 
 
 def test_dropped_files_and_their_text_stay_text(page, server, model, brief, monkeypatch):
-    markup, decode = "<i>x</i>", Engine.decode
+    markup, decode = "<i>x</i>", NetworkModel.decode
     monkeypatch.setattr(
-        Engine,
+        NetworkModel,
         "decode",
         lambda *given: [replace(each, pieces=[markup.encode()], times=None) for each in decode(*given)],
     )

@@ -151,8 +151,8 @@ def test_unfinished_headers_do_not_hold_a_connection(model):
 
 
 def test_an_answer_may_take_longer_than_the_idle_limit(model, brief, monkeypatch):
-    settle = model.settle
-    monkeypatch.setattr(model, "settle", lambda *arguments: time.sleep(0.9) or settle(*arguments))
+    decode_batch = model.decode_batch
+    monkeypatch.setattr(model, "decode_batch", lambda *arguments: time.sleep(0.9) or decode_batch(*arguments))
     with serving(model, idle_seconds=0.3) as server:
         assert server.upload(brief).json()["text"]
 

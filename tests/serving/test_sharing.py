@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from fangyan.errors import ModelError
-from fangyan.serving import jobs, worker
+from fangyan.recognition.pipeline import ReadAhead
+from fangyan.serving import worker
+from fangyan.serving.turns import PendingUpload
 from fangyan.serving.worker import Worker
 from fangyan.streaming.stream import Stream
 from tests.media import silence, write_media
@@ -19,16 +21,16 @@ from tests.serving.running import refusal, serving, until_last, wait_until
 
 @pytest.fixture
 def gate(model, monkeypatch):
-    """Turns wait for `open`. `lots` holds, for each turn, the jobs' drafts step by step."""
-    gate = SimpleNamespace(open=threading.Event(), lots=[], jobs=[])
-    settle, submit = model.settle, Worker.submit
+    """Turns wait for `open`. `batches` holds, for each turn, the jobs' builders step by step."""
+    gate = SimpleNamespace(open=threading.Event(), batches=[], jobs=[])
+    decode_batch, submit = model.decode_batch, Worker.submit
 
     def held(steps, *others):
-        gate.lots.append([draft for draft, _ in steps])
+        gate.batches.append([builder for builder, _ in steps])
         assert gate.open.wait(30)
-        return settle(steps, *others)
+        return decode_batch(steps, *others)
 
-    monkeypatch.setattr(model, "settle", held)
+    monkeypatch.setattr(model, "decode_batch", held)
     monkeypatch.setattr(Worker, "submit", lambda self, job: (submit(self, job), gate.jobs.append(job)))
     yield gate
     gate.open.set()
@@ -51,14 +53,14 @@ def test_requests_share_a_batch_and_get_their_own_answers(server, model, speech,
     clips = [write_media(tmp_path / f"{n}.wav", speech[n * 9000 :][: 30_000 + n * 999]) for n in range(4)]
     cut = brief.read_bytes()[:40_000]
     pool.submit(server.upload, brief)
-    wait_until(lambda: gate.lots)
+    wait_until(lambda: gate.batches)
     answers = [pool.submit(server.upload, each) for each in [*clips, cut]]
     forced = pool.submit(server.upload, brief, dialect="wuyu")
     wait_until(lambda: len(gate.jobs) == 7)
     gate.open.set()
     texts = [each.result().json().get("text") for each in answers]
     assert forced.result().json()["dialect"] == "wuyu"
-    assert sorted(len(set(lot)) for lot in gate.lots) == [1, 1, 4]
+    assert sorted(len(set(lot)) for lot in gate.batches) == [1, 1, 4]
     assert texts[:4] == [model.transcribe(each).text for each in clips] and len(set(texts)) == 5
     assert refusal(answers[4].result()) == (400, "invalid_audio")
 
@@ -66,12 +68,12 @@ def test_requests_share_a_batch_and_get_their_own_answers(server, model, speech,
 @pytest.mark.parametrize("fields", [{}, {"script": "traditional"}])
 def test_a_short_request_overtakes_a_long_one(server, model, long, brief, pool, gate, fields):
     slow = pool.submit(server.upload, long, response_format="verbose_json")
-    wait_until(lambda: gate.lots)
+    wait_until(lambda: gate.batches)
     quick = pool.submit(server.upload, brief, **fields)
     wait_until(lambda: len(gate.jobs) == 2)
     order = []
     for job in gate.jobs:
-        job.outcome.add_done_callback(lambda _, job=job: order.append((job, len(gate.lots))))
+        job.outcome.add_done_callback(lambda _, job=job: order.append((job, len(gate.batches))))
     gate.open.set()
     assert quick.result().is_success
     starts = [each["start"] for each in slow.result().json()["segments"]]
@@ -81,33 +83,35 @@ def test_a_short_request_overtakes_a_long_one(server, model, long, brief, pool, 
 
 def test_a_stream_is_served_between_the_turns_of_an_upload(server, long, speech, pool, gate, monkeypatch):
     turns, advance = [], worker.advance
-    monkeypatch.setattr(worker, "advance", lambda streams: turns.append(len(gate.lots)) or advance(streams))
+    monkeypatch.setattr(
+        worker, "advance", lambda streams: turns.append(len(gate.batches)) or advance(streams)
+    )
     with server.live() as websocket:
         websocket.recv(30)
         slow = pool.submit(server.upload, long)
-        wait_until(lambda: gate.lots)
+        wait_until(lambda: gate.batches)
         websocket.send((speech * 32767).astype("<i2").tobytes())
         websocket.send('{"type": "end"}')
         websocket.ping().wait(30)
         gate.open.set()
         assert until_last(websocket)[-1] == {"type": "done"}
     assert slow.result().is_success
-    assert turns[0] < len(gate.lots)
+    assert turns[0] < len(gate.batches)
 
 
 def test_hanging_up_ends_the_work(server, long, gate):
     with server.raw_upload(long.read_bytes()):
-        wait_until(lambda: gate.lots)
+        wait_until(lambda: gate.batches)
     wait_until(lambda: gate.jobs[0].abandoned)
     gate.open.set()
     wait_until(lambda: server.metric("fangyan_queued_requests") == 0)
-    assert not gate.jobs[0].is_read and not any(gate.lots[1:])
+    assert not gate.jobs[0].is_read and not any(gate.batches[1:])
 
 
 def test_a_full_queue_refuses_at_once_and_recovers(model, brief, pool, gate):
     with serving(model, queue=1) as server:
         first = pool.submit(server.upload, brief)
-        wait_until(lambda: gate.lots)
+        wait_until(lambda: gate.batches)
         refused = server.upload(brief)
         gate.open.set()
         assert refusal(refused) == (429, "busy") and refused.headers["retry-after"] == "1"
@@ -130,7 +134,7 @@ def test_the_server_outlives_a_failure_of_the_model(server, model, brief, monkey
 
 def test_failures_and_hang_ups_leave_nothing_for_the_garbage_collector(server, brief, speech, monkeypatch):
     made = []
-    for kind in (jobs.Job, jobs.Lot, Stream):
+    for kind in (PendingUpload, ReadAhead, Stream):
 
         def watched(self, *arguments, begin=kind.__init__):
             made.append(weakref.ref(self))

@@ -1,13 +1,15 @@
 """The chunked encoder against the masked full pass, through real streams."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import fangyan
 from fangyan.audio.features import fbank
+from fangyan.models.network_model import NetworkModel
 from fangyan.nn.branchformer import BranchformerEncoder
-from fangyan.recognition.engine import Engine
 from fangyan.runtime.int8 import Int8Linear
 from fangyan.runtime.kernels import best_kernel
 from fangyan.streaming.stream import advance
@@ -18,13 +20,13 @@ from tests.streaming.drive import cut, finals, run
 @pytest.fixture
 def finished(monkeypatch):
     """The samples and encoder output of each utterance that reaches the search."""
-    seen, finish = [], Engine.finish
+    seen, finish = [], NetworkModel.decode
 
     def spy(self, speech, states, *arguments, **keywords):
         seen.extend(zip(speech, states, strict=True))
         return finish(self, speech, states, *arguments, **keywords)
 
-    monkeypatch.setattr(Engine, "finish", spy)
+    monkeypatch.setattr(NetworkModel, "decode", spy)
     return seen
 
 
@@ -33,9 +35,9 @@ def steps(monkeypatch):
     """For each encoder step, every utterance's frames that were cached before it, and its new ones."""
     seen, extend = [], BranchformerEncoder.extend
 
-    def spy(self, features, caches, terms):
+    def spy(self, features, caches):
         before = [cache.length for cache in caches]
-        encoded = extend(self, features, caches, terms)
+        encoded = extend(self, features, caches)
         seen.append(list(zip(before, map(len, encoded), strict=True)))
         return encoded
 
@@ -46,7 +48,7 @@ def steps(monkeypatch):
 @torch.inference_mode()
 def masked_pass(recognizer, samples, chunk=16):
     features = fbank(samples)
-    return recognizer.engine.network.encoder(features[None], torch.tensor([len(features)]), chunk)[0][0]
+    return recognizer.model.network.encoder(features[None], torch.tensor([len(features)]), chunk)[0][0]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_chunks_equal_the_masked_pass_however_samples_are_cut(live, talk, finish
 @pytest.mark.skipif(not best_kernel(), reason="int8 needs an x86 processor with AVX2")
 def test_int8_chunks_are_as_near_float32_as_the_int8_masked_pass(live, folder, speech, finished):
     quick = fangyan.load(folder, device="cpu", precision="int8")
-    assert isinstance(quick.engine.network.encoder.blocks[0].merge, Int8Linear)
+    assert isinstance(quick.model.network.encoder.blocks[0].merge, Int8Linear)
     finished.clear()
     run(quick.stream(search="ctc-greedy"), speech)
     [(samples, states)] = finished
@@ -116,7 +118,7 @@ def test_s1_a_late_chunk_does_the_work_of_an_early_one(live, speech, steps):
 def test_s1_speech_without_a_pause_is_cut_so_that_caches_stay_bounded(
     live, speech, steps, finished, monkeypatch
 ):
-    monkeypatch.setattr(type(live.engine.family), "max_seconds", 4.0)
+    monkeypatch.setattr(live._live, "abilities", replace(live.model.abilities, max_seconds=4.0))
     endless = np.tile(speech[8000:22_000], 16)
     results = [finals(run(live.stream(search="ctc-greedy"), endless, size)) for size in (1000, 10**6)]
     assert results[0] == results[1] and len(results[0]) >= 4

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import fangyan
-from fangyan.audio.detector import Detector
 from fangyan.audio.speech import SpeechSegmenter
+from fangyan.audio.vad import VoiceActivityDetector
 from fangyan.errors import ModelError, UsageError
 from fangyan.identification.settings import Settings
+from fangyan.recognition.decoding import decode
 from fangyan.streaming.stream import advance
 from tests.media import silence, write_media
 from tests.streaming.drive import cut, finals, run
@@ -62,7 +63,7 @@ def test_h1_hotwords_apply_to_every_utterance_as_on_a_short_clip(live, speech):
     clip = np.concatenate([silence(1.024), speech[:32_768], silence(1.024)])
     plain = live.transcribe(clip, 16_000).text
     [span] = SpeechSegmenter(30).push(np.concatenate([clip, silence(1)]))
-    rival = live.engine.decode([span.samples], fangyan.Options(search="ctc-greedy"))[0].text
+    rival = decode(live.model, [span.samples], fangyan.Options(search="ctc-greedy"))[0].text
     phrase = next(
         a + b
         for a, b in pairwise(rival)
@@ -94,7 +95,7 @@ def test_text_from_what_proves_to_be_a_hum_is_withdrawn(live, monkeypatch):
     scores = iter([0.9] * 4 + [0.3] * 20 + [0.0] * 100)
     levels = iter([0.1, 0.2] * 10 + [0.1] * 104)
     monkeypatch.setattr(
-        Detector, "score", lambda _, x: ([next(scores) for _ in x], [next(levels) for _ in x])
+        VoiceActivityDetector, "score", lambda _, x: ([next(scores) for _ in x], [next(levels) for _ in x])
     )
     updates = run(live.stream(chunk_ms=40), np.random.default_rng(0).normal(0, 0.1, 32_000), 512)
     assert updates[0].text and not updates[0].final

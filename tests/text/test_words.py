@@ -1,14 +1,34 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fangyan.finishing.script import convert_script
+from fangyan.results import Segment, Word
 from fangyan.text.vocabulary import Vocabulary
 from fangyan.text.words import spell_out
 
 
+def in_script(pieces, script, is_cantonese=False, is_mixed=False):
+    text, words = spell_out(pieces)
+    segment = Segment(
+        0,
+        1,
+        None,
+        text,
+        words=tuple(Word(each.text, 0, 1, 1) for each in words),
+        language="yue" if is_cantonese else None,
+    )
+    [converted] = convert_script([segment], script, is_mixed)
+    return converted.text, [
+        replace(old, text=new.text) for old, new in zip(words, converted.words, strict=True)
+    ]
+
+
 def spell(names, script="simplified"):
     vocabulary = Vocabulary(names)
-    return spell_out([vocabulary.spell(token) for token in range(len(names))], script)
+    return in_script([vocabulary.spell(token) for token in range(len(names))], script)
 
 
 def test_t3_latin_words_keep_their_spaces_and_lose_the_mark():
@@ -33,12 +53,12 @@ def test_traditional_characters_take_their_everyday_forms(written):
 
 
 def test_punctuation_stays_with_its_word():
-    _, words = spell_out(["他说：“涨了3.5%，don't go。”".encode()], "as-written")
+    _, words = in_script(["他说：“涨了3.5%，don't go。”".encode()], "as-written")
     assert [word.text for word in words] == ["他", "说：", "“涨", "了", "3.5%，", "don't", "go。”"]
 
 
 def test_punctuation_alone_is_no_text():
-    assert spell_out([b"..."], "simplified") == ("", [])
+    assert in_script([b"..."], "simplified") == ("", [])
 
 
 @given(st.text("解放碑𠮷 ab，", min_size=1), st.data())
@@ -46,7 +66,7 @@ def test_characters_survive_any_cut_into_byte_tokens(text, data):
     encoded = ("好" + text).encode()
     cuts = sorted(data.draw(st.sets(st.integers(1, len(encoded) - 1))))
     pieces = [encoded[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
-    spelt, words = spell_out(pieces, "as-written")
+    spelt, words = in_script(pieces, "as-written")
     assert spelt.replace(" ", "") == "好" + text.replace(" ", "")
     edges = [edge for word in words for edge in (word.first, word.last)]
     assert edges == sorted(edges) and edges[-1] <= len(pieces)
@@ -68,11 +88,11 @@ def test_each_script_has_its_own_forms(written, script, expected):
 
 def test_cantonese_keeps_its_particles_in_traditional_script():
     assert (
-        spell_out(["你睇吓系统唔系坏晒".encode()], "hong-kong", is_cantonese=True)[0] == "你睇吓系統唔係壞晒"
+        in_script(["你睇吓系统唔系坏晒".encode()], "hong-kong", is_cantonese=True)[0] == "你睇吓系統唔係壞晒"
     )
 
 
 def test_simplified_text_keeps_its_own_forms_unless_its_model_mixes_scripts():
     pieces = ["鲁迅著，两人拉著手".encode()]
-    assert spell_out(pieces, "simplified")[0] == "鲁迅著，两人拉著手"
-    assert spell_out(pieces, "simplified", is_mixed=True)[0].endswith("拉着手")
+    assert in_script(pieces, "simplified")[0] == "鲁迅著，两人拉著手"
+    assert in_script(pieces, "simplified", is_mixed=True)[0].endswith("拉着手")

@@ -6,12 +6,12 @@ import torch
 import fangyan
 from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import DataError, UsageError
-from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.registry import open_checkpoint
 from fangyan.training import run
-from fangyan.training.families import open_start
 from fangyan.training.growth import TABLES
 from fangyan.training.recipe_file import read_recipe
-from fangyan.training.task import Material
+from fangyan.training.task import TrainingData
+from fangyan.training.tasks import open_start
 from fangyan.training.tuning import Tuning
 from tests.training import toy
 
@@ -25,7 +25,7 @@ def hakka(tmp_path):
 
 def build(tmp_path, manifest, **settings):
     recipe = read_recipe(toy.write_recipe(tmp_path, manifest, **settings))
-    return recipe, open_start(recipe).build(Material(read_manifest(manifest), []))
+    return recipe, open_start(recipe).build(TrainingData(read_manifest(manifest), []))
 
 
 def changed(base, folder):
@@ -170,7 +170,7 @@ def test_each_layer_has_its_rate(tiny, tones, tmp_path):
         ("dolphin", {"freeze": {"parts": "encodr"}}, "no part encodr. Did you mean encoder"),
         ("dolphin", {"freeze": {"parts": "*", "until": 0.5}}, "nothing to train"),
         ("dolphin", {"lora": {"parts": "decodr"}}, "lora.parts: the model has no part decodr"),
-        ("dolphin", {"streaming": {}}, "needs a causal model"),
+        ("dolphin", {"streaming": {}}, "applies to a causal model"),
         ("dolphin", {"sampling": {"oversample": {"kejya": 2}}}, "Did you mean kejia"),
         ("firered_lid", {}, "writes no text.*train-identifier"),
         ("firered", {"padding_seconds": 2}, "Whisper only"),

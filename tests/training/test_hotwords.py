@@ -14,7 +14,7 @@ def test_the_encoder_module_learns_with_everything_else_frozen(trained, fluent, 
     assert all(after[name].equal(tensor) for name, tensor in before.items())
     assert after["context.mix.weight"].abs().sum() > 0
     recognizer, row = fangyan.load(folder, device="cpu"), toy.read_rows(tones.dev)[0]
-    assert recognizer.engine.hotword_methods == ("graph", "encoder")
+    assert recognizer.model.abilities.hotword_methods == ("graph", "encoder")
     options = {"detect_speech": False, "search": "ctc-beam", "hotwords": [row["text"]]}
     assert recognizer.transcribe(row["audio"], **options).text == row["text"]
 
@@ -30,7 +30,7 @@ def test_prompt_training_gives_a_model_its_brackets(trained, fluent):
         trained("a", model=fluent, hotwords={"method": "prompt"}),
         trained("b", hotwords={"method": "prompt"}),
     ):
-        assert fangyan.load(folder, device="cpu").engine.hotword_methods == ("graph", "prompt")
+        assert fangyan.load(folder, device="cpu").model.abilities.hotword_methods == ("graph", "prompt")
 
 
 def test_other_families_are_refused(trained, tiny):

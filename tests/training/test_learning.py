@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import fangyan
-from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.registry import open_checkpoint
 from fangyan.training.workspace import Workspace
 from tests.training import toy
 

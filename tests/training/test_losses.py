@@ -4,24 +4,25 @@ import torch
 import torch.nn.functional as F
 
 from fangyan.corpus.clip import Clip
-from fangyan.models.checkpoint import open_checkpoint
-from fangyan.nn.cache import DecoderCache
+from fangyan.models.registry import open_checkpoint
+from fangyan.nn.cache import KVCache
 from fangyan.nn.layers import DepthwiseConv
-from fangyan.nn.network import Network
-from fangyan.nn.trainable import quicken_convolutions
 from fangyan.training.network_task import adapt
 from fangyan.training.recipe import Recipe
-from fangyan.training.task import Material, Utterance
+from fangyan.training.task import Sample, TrainingData
+from fangyan.training.trainable import quicken_convolutions
 from tests.oracles import dolphin
 
 
 def task_for(folder, **settings):
     recipe = Recipe(model=folder, output="unused", data={"train": "unused"}, steps=1, **settings)
-    return adapt(recipe, open_checkpoint(folder), Material([Clip("a", text="一二三", dialect="kejia")], []))
+    return adapt(
+        recipe, open_checkpoint(folder), TrainingData([Clip("a", text="一二三", dialect="kejia")], [])
+    )
 
 
 def example(task, samples, text="一二", dialect="sichuan", spans=(), rng=None):
-    return task.examples.example(Utterance(samples, text, dialect, spans), lambda features: features, rng)
+    return task.examples.example(Sample(samples, text, dialect, spans), lambda features: features, rng)
 
 
 def supervised(task, target):
@@ -66,7 +67,7 @@ def test_the_loss_is_that_of_the_decoding_path_with_a_labels_regions_pooled(tiny
         task.family.vocabulary.id,
     )
     encoded, lengths = network.encoder(one.features[None], torch.tensor([len(one.features)]))
-    cache = DecoderCache([network.decoder.remember(encoded, lengths)])
+    cache = KVCache([network.decoder.precompute_cross_kv(encoded, lengths)])
     rows = network.decoder.output(network.decoder(torch.tensor([one.target.tokens]), cache))[0].softmax(-1)
     right = [["<zh>"], ["<LIAONING>", "<JILIN>", "<HEILONGJIANG>"], ["<asr>"], [], ["一"], ["二"], ["<eos>"]]
     attention = -sum(rows[i, list(map(token, names))].sum().log() for i, names in enumerate(right) if names)
@@ -82,7 +83,7 @@ def test_chunked_attention_is_the_makers(tiny, speech):
     folder = tiny("dolphin", causal=True)
     checkpoint, oracle = open_checkpoint(folder), dolphin.load(folder)
     network, features = (
-        Network.from_state(checkpoint.family.config, checkpoint.read()),
+        checkpoint.family.network(checkpoint.read()),
         oracle.features(speech),
     )
     encoded, _ = network.encoder(features[None], torch.tensor([len(features)]), chunk=5)

@@ -6,11 +6,11 @@ import pickle
 import pytest
 
 from fangyan.corpus.manifest import read_manifest
-from fangyan.training.families import open_start
 from fangyan.training.loading import Loader
 from fangyan.training.recipe_file import read_recipe
 from fangyan.training.sampling import Draw
-from fangyan.training.task import Material
+from fangyan.training.task import TrainingData
+from fangyan.training.tasks import open_start
 from tests.training import toy
 
 
@@ -34,7 +34,7 @@ def test_a_spawned_worker_gives_the_same_losses(trained, tiny, spawning, family)
 
 def test_a_worker_is_not_sent_the_audio_that_validation_cached(tones, tmp_path):
     recipe, clips = read_recipe(toy.write_recipe(tmp_path, tones.train)), list(read_manifest(tones.train))
-    loader = Loader(recipe, open_start(recipe).build(Material(clips, [])).examples, on_cuda=False)
+    loader = Loader(recipe, open_start(recipe).build(TrainingData(clips, [])).examples, on_cuda=False)
     before = len(pickle.dumps(loader))
     [loaded] = loader.load([[Draw((clip,)) for clip in clips]])
     assert len(loaded.draws) == len(clips) and len(pickle.dumps(loader)) < before + 1000

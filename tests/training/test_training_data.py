@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 
 from fangyan.corpus.clip import Clip
 from fangyan.errors import DataError, ModelError
-from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.registry import open_checkpoint
 from fangyan.text.encoding import learn_pieces
 from fangyan.text.vocabulary import Vocabulary
 from fangyan.text.words import spell_out
 from fangyan.training.corpus import Corpus, Recording, shown_path
-from fangyan.training.families import open_start
 from fangyan.training.loading import Loader
 from fangyan.training.recipe import Recipe, Text
 from fangyan.training.recipe_file import read_recipe
 from fangyan.training.sampling import Draw, Sampler
-from fangyan.training.task import Material
+from fangyan.training.task import TrainingData
+from fangyan.training.tasks import open_start
 from fangyan.training.transcripts import clean_transcript
 from tests.training import toy
 
@@ -83,7 +83,7 @@ def test_a_draw_is_joined_sped_up_and_cut_as_planned(tmp_path, tones):
     corpus = Corpus.read(recipe)
     corpus.prepare(punctuation=False)
     clips = tuple(each.clip for each in corpus.training[:2])
-    task, draw = open_start(recipe).build(Material(clips, [])), Draw(clips, seed=1, speed=1.1, cut=0.1)
+    task, draw = open_start(recipe).build(TrainingData(clips, [])), Draw(clips, seed=1, speed=1.1, cut=0.1)
     [loaded] = Loader(recipe, task.examples, on_cuda=False).load([[draw]])
     assert loaded.seconds == [pytest.approx(draw.seconds, abs=0.001)]
     assert loaded.batch["text"][0].tolist() == task.family.vocabulary.encode(clips[0].text + clips[1].text)
@@ -170,10 +170,7 @@ def test_tokens_spell_the_text_that_they_encode(words):
     text = clean_transcript("".join(words), Text(), punctuation=False)
     known = ["<blank>", "我", "▁HELLO", "▁PHONE", "S", "O"]
     vocabulary = Vocabulary([*known, *Vocabulary(known).missing([text])])
-    assert (
-        spell_out([vocabulary.spell(token) for token in vocabulary.encode(text)], "as-written")[0].lower()
-        == text
-    )
+    assert spell_out([vocabulary.spell(token) for token in vocabulary.encode(text)])[0].lower() == text
 
 
 def test_a_new_vocabulary_has_characters_and_learnt_pieces_and_no_unknown_token():

@@ -8,7 +8,7 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.models.checkpoint import open_checkpoint
+from fangyan.models.registry import open_checkpoint
 
 CHARACTERS = "一二三四五六"
 HUMS = {"sichuan": 150, "kejia": 5500, "dongbei": 7000}  # Hertz. Published Dolphin has no token for kejia.

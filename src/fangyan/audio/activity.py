@@ -1,4 +1,4 @@
-"""Where the speech is within one stretch, and how much like speech it sounds."""
+"""Where the speech is within one segment, and how much like speech it sounds."""
 
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.features import fbank
 from fangyan.audio.pauses import pause_frames
-from fangyan.audio.silero import FRAME
+from fangyan.audio.vad import FRAME
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
 

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fangyan.audio.silero import FRAME
+from fangyan.audio.vad import FRAME
 
 _WINDOW, _HOP = 16, 4  # Frames: half a second, in which two channels are compared.
 _REACH = 6  # Frames by which a leak may trail its source, through a delay or a room's echo.

@@ -1,6 +1,6 @@
 """Noting the loud sound that speech detection passes over, since it may hide words."""
 
-from fangyan.audio.silero import FRAME
+from fangyan.audio.vad import FRAME
 
 LOUD_LEVEL = 0.01  # RMS, until there has been speech to compare with.
 _SHARE_OF_SPEECH = 0.4

@@ -1,4 +1,4 @@
-"""The short silences inside a stretch of speech."""
+"""The short silences inside a segment of speech."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""Cutting one channel into stretches of speech as its samples arrive."""
+"""Cutting one channel into segments of speech as its samples arrive."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fangyan.audio import SAMPLE_RATE
-from fangyan.audio.detector import STARTLED_FRAMES, Detector
 from fangyan.audio.loud import LoudSounds
-from fangyan.audio.silero import FRAME
+from fangyan.audio.vad import FRAME, STARTLED_FRAMES, VoiceActivityDetector
 from fangyan.errors import UsageError
 
 _ONSET = 0.5  # The probability at which speech starts,
@@ -23,7 +22,7 @@ _PIECE = 1024 * FRAME  # Bounds the memory that one huge push takes.
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Span:
-    """A stretch of speech with a little of what surrounds it."""
+    """A segment of speech with a little of what surrounds it."""
 
     start: int  # Samples since the first push.
     samples: np.ndarray
@@ -50,7 +49,7 @@ class SpeechSegmenter:
         self._half = self._max_frames // 2
         self._late_pause = _to_frames(_BREATH_SECONDS) if live else self._pause
         self._first_cut = max(self._half, self._max_frames - _to_frames(_LIVE_CUT_SECONDS) if live else 0)
-        self._detector, self._loud = Detector(), LoudSounds()
+        self._detector, self._loud = VoiceActivityDetector(), LoudSounds()
         self._unframed = np.zeros(0, np.float32)
         self._pushed = 0
         # The frames kept: the open span, or the padding that the next one would begin with.
@@ -171,7 +170,7 @@ class SpeechSegmenter:
 def speech_probabilities(samples: np.ndarray) -> np.ndarray:
     """The probability of speech in each frame of one short recording."""
     frames = np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)
-    return np.array(Detector().score(frames)[0], np.float32)
+    return np.array(VoiceActivityDetector().score(frames)[0], np.float32)
 
 
 def _to_frames(seconds: float) -> int:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fangyan.cli.options import RateOption, TierOption, TrackOption, track_choice
+from fangyan.cli.options import EncodingOption, OverwriteOption, TierOption, with_flags
 from fangyan.errors import DataError, UsageError
 from fangyan.files import is_stream
+from fangyan.options import Options, select
 from fangyan.output.sink import write_utf8
 
 if TYPE_CHECKING:
@@ -28,8 +29,6 @@ _LAYOUT_OF_SUFFIX: dict[str, Literal["jsonl", "csv", "tsv", "wenet"]] = {
 }
 
 Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A list of clips or a corpus folder.")]
-Encoding = Annotated[str, typer.Option(help="The text encoding of the lists, such as gb18030.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 
 
 @app.callback()
@@ -38,15 +37,16 @@ def _start() -> None:
 
 
 @app.command()
+@with_flags(options=select(Options, "track", "rate"))
 def check(
     manifests: Annotated[
         list[Path], typer.Argument(metavar="MANIFEST...", help="One list or folder for each set.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every problem.")] = False,
-    encoding: Encoding = "utf-8",
+    encoding: EncodingOption = "utf-8",
     tier: TierOption = None,
-    track: TrackOption = None,
-    rate: RateOption = None,
+    *,
+    options: Options,
 ) -> None:
     """Count hours and speakers, and find bad audio, implausible text and leaks between sets."""
     import json
@@ -58,13 +58,12 @@ def check(
     from fangyan.corpus.check import check_sets
     from fangyan.corpus.manifest import read_manifest
 
-    chosen = track_choice(track)
     sets = {str(path): read_manifest(path, encoding=encoding, tier=tier) for path in manifests}
     if len(sets) < len(manifests):
         raise UsageError("The same set is named twice.")
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
         task = progress.add_task("Reading audio", total=sum(map(len, sets.values())))
-        report = check_sets(sets, lambda: progress.advance(task), track=chosen, rate=rate)
+        report = check_sets(sets, lambda: progress.advance(task), track=options.track, rate=options.rate)
     if as_json:
         print(json.dumps(asdict(report), ensure_ascii=False, indent=2))
     else:
@@ -94,9 +93,9 @@ def split(
         str | None, typer.Option(metavar="FIELD", help="Keep clips together by this field, not by speaker.")
     ] = None,
     by_clip: Annotated[bool, typer.Option("--by-clip", help="Let one speaker be in several sets.")] = False,
-    encoding: Encoding = "utf-8",
+    encoding: EncodingOption = "utf-8",
     tier: TierOption = None,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Divide a corpus into sets that share no speaker. A speaker keeps their set as the corpus grows."""
     from fangyan.corpus.export import render, save
@@ -145,9 +144,9 @@ def convert(
         Literal["jsonl", "csv", "tsv", "kaldi", "swift", "wenet"] | None,
         typer.Option("--format", "--to", help="By default, what the output's suffix says."),
     ] = None,
-    encoding: Encoding = "utf-8",
+    encoding: EncodingOption = "utf-8",
     tier: TierOption = None,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write a corpus in another layout. The audio stays where it is."""
     from fangyan.corpus.export import encode, render, save

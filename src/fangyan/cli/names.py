@@ -1,6 +1,6 @@
 """Checking the names of a model and a dialect before anything is downloaded."""
 
-from fangyan.dialects import KNOWN_LABELS, canonical_label, forcible_labels, require_label
+from fangyan.dialects import canonical_label, require_label
 from fangyan.identification.labels import no_text
 from fangyan.models.catalogue import Entry
 from fangyan.models.download import resolve
@@ -13,12 +13,7 @@ def check_names(model: str, dialect: str | None) -> None:
         raise no_text(source.name)
     if dialect is None:
         return
-    if isinstance(source, Entry) and source.family == "dolphin":
-        from fangyan.models.dolphin import REGIONS
-
-        require_label(dialect, sorted(set(REGIONS.values())), source.name)
-    elif isinstance(source, Entry):
-        own = KNOWN_LABELS if "dialect" in source.abilities else ()
-        require_label(dialect, forcible_labels(own, follows_text=source.family == "whisper"), source.name)
+    if isinstance(source, Entry):
+        require_label(dialect, source.labels, source.name)
     else:
         canonical_label(dialect)  # A folder's model may have labels of its own.

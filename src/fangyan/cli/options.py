@@ -1,19 +1,19 @@
-"""The arguments and options that several commands share. Each command gives the default."""
+"""Turning classes of options into a command's flags, and the arguments that several commands share."""
 
+import inspect
 import sys
+from collections.abc import Callable, Sequence
+from dataclasses import Field
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal, cast, get_args
+from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
 
-from fangyan.errors import UsageError
-from fangyan.jobs.engine import EngineName
-from fangyan.jobs.job import Existing
-from fangyan.models.catalogue import Hub
-from fangyan.output.formats import DialectFormat, Format
+from fangyan.options import choices_of
 from fangyan.output.writers import one_line
-from fangyan.recognition.options import Channels, Device, HotwordMethod, Precision
-from fangyan.text.script import Script
+
+_FLAGS = {"hotword_methods": ["--hotword-method"], "output": ["--output", "-o"], "quiet": ["--quiet", "-q"]}
 
 
 def choice(help: str) -> object:
@@ -24,6 +24,12 @@ def choice(help: str) -> object:
 InputsArgument = Annotated[
     list[Path], Argument(help="Audio or video files, folders or manifests.", readable=False)
 ]
+ModelOption = Annotated[str, Option(help="A name from `fangyan models`, or a folder.")]
+IdentifierOption = Annotated[
+    list[Path] | None,
+    Option(help="A folder from `fangyan train-identifier`, to name the dialect. Repeat it to fuse several."),
+]
+HotwordsOption = Annotated[Path | None, Option(help="A file with a phrase a line, and optional weights.")]
 EncodingOption = Annotated[str, Option(help="The encoding of lists other than JSON, such as gb18030.")]
 TierOption = Annotated[
     str | None,
@@ -31,89 +37,50 @@ TierOption = Annotated[
         metavar="NAME", help="The tier or column that holds the transcript. Separate several with commas."
     ),
 ]
-ChannelsOption = Annotated[Channels, choice("Mix the channels, or take each apart.")]
-TrackOption = Annotated[
-    str | None,
-    Option(
-        metavar="N|all",
-        help="Of a file with several audio tracks, counted from 0; by default, the Chinese or sounding one.",
-    ),
-]
-RateOption = Annotated[
-    int | None, Option(min=1, metavar="HZ", help="The sample rate of files that hold raw samples.")
-]
-
-ModelOption = Annotated[str, Option(help="A name from `fangyan models`, or a folder.")]
-IdentifierOption = Annotated[
-    list[Path] | None,
-    Option(help="A folder from `fangyan train-identifier`, to name the dialect. Repeat it to fuse several."),
-]
-DeviceOption = Annotated[Device, choice("Where the model runs.")]
-PrecisionOption = Annotated[Precision, choice("The arithmetic that the model runs in.")]
-ThreadsOption = Annotated[int | None, Option(min=1, help="The number of CPU threads.")]
-EngineOption = Annotated[
-    EngineName, choice("Run in this process, or on Ray: on RAY_ADDRESS, else on this machine.")
-]
-WorkersOption = Annotated[int | None, Option(min=1, help="With --engine ray: by default, as many as fit.")]
-HubOption = Annotated[Hub, choice("Where to download from; auto tries both.")]
-
-DialectOption = Annotated[str | None, Option(help="Force this dialect, by label or Chinese name.")]
-LanguageOption = Annotated[
-    str, Option(help="A code such as zh, yue or en. auto: Chinese, unless it is clearly another language.")
-]
-PromptOption = Annotated[str | None, Option(help="Text that steers the model's spelling and style.")]
-HotwordsOption = Annotated[Path | None, Option(help="A phrase a line, with an optional weight.")]
-HotwordMethodOption = Annotated[
-    list[str] | None,
-    Option(
-        metavar=f"[{'|'.join(get_args(HotwordMethod))}]",
-        help="Repeat it for several; by default, all that the model supports.",
-    ),
-]
-ScriptOption = Annotated[Script, choice("The characters to write.")]
-
-_FORMAT_HELP = "By default, as -o's extension says, or text."
-FormatOption = Annotated[
-    list[str] | None, Option(metavar=f"[{'|'.join(get_args(Format))}]", help=_FORMAT_HELP)
-]
-DialectFormatOption = Annotated[
-    list[str] | None, Option(metavar=f"[{'|'.join(get_args(DialectFormat))}]", help=_FORMAT_HELP)
-]
-OutputOption = Annotated[
-    list[str] | None,
-    Option(
-        "--output",
-        "-o",
-        metavar="PATH",
-        help="A file, or a folder for a format that writes several. Repeat it for several formats.",
-    ),
-]
-SkipExistingOption = Annotated[
-    bool, Option("--skip-existing", help="Keep the results that the output has, and do only the rest.")
-]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 
 
-def hotword_methods(names: list[str] | None) -> tuple[HotwordMethod, ...]:
-    """`Options` checks them."""
-    return tuple(cast(HotwordMethod, name.lower()) for name in names or ())
+def with_flags(**groups: Sequence[Field[Any]]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for each of some fields. Its parameter of that name gets their dataclass."""
+
+    def expand(command: Callable[..., None]) -> Callable[..., None]:
+        own = inspect.signature(command).parameters
+        kept = [each for name, each in own.items() if name not in groups]
+        signature = inspect.Signature([*kept, *(_flag(each) for group in groups.values() for each in group)])
+
+        @wraps(command)
+        def run(*arguments: Any, **keywords: Any) -> None:
+            values = signature.bind(*arguments, **keywords).arguments
+            for name, group in groups.items():
+                given = {each.name: values.pop(each.name, None) for each in group}
+                values[name] = own[name].annotation(
+                    **{key: given[key] for key in given if given[key] is not None}
+                )
+            command(**values)
+
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        run.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+        return run
+
+    return expand
 
 
-def existing_choice(overwrite: bool, skip_existing: bool) -> Existing:
-    if overwrite and skip_existing:
-        raise UsageError("--overwrite replaces results and --skip-existing keeps them. Pass only one.")
-    return "overwrite" if overwrite else "skip" if skip_existing else "refuse"
-
-
-def track_choice(text: str | None) -> int | Literal["all"] | None:
-    if text is None:
-        return None
-    if text.lower() == "all":
-        return "all"
-    if not text.isdecimal():
-        raise UsageError(f"--track takes a track's number or all, not '{text}'.")
-    return int(text)
+def _flag(field: Field[Any]) -> inspect.Parameter:
+    kind: Any = field.type
+    names, metavar, default = _FLAGS.get(field.name, []), field.metadata["metavar"], field.default
+    if get_origin(kind) is tuple:  # The flag is repeated.
+        metavar = metavar or f"[{'|'.join(choices_of(kind))}]"
+        kind, default = list[str] | None, None
+    elif metavar and "|" in metavar:  # A word or a number, which the options' class tells apart.
+        kind = str | None
+    elif default is False:
+        names = names or [f"--{field.name.replace('_', '-')}"]
+    help, panel = field.metadata["help"], field.metadata["group"]
+    flag = Option(*names, help=help, metavar=metavar, case_sensitive=False, rich_help_panel=panel)
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, flag]
+    )
 
 
 def tell(message: str) -> None:

@@ -1,39 +1,16 @@
-"""Running `transcribe` or `identify`, and delivering the results."""
+"""Delivering the results of `transcribe` or `identify`."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 
 import typer
 
 from fangyan.cli.options import tell
-from fangyan.dialects import CHALLENGE_LABELS
-from fangyan.errors import UsageError
-from fangyan.jobs.engine import Engine, EngineName, LocalEngine
+from fangyan.jobs.executor import Executor
 from fangyan.jobs.job import Job
-from fangyan.jobs.task import Task
 from fangyan.results import Gap, GapCause, Segment
 
 _GAP_MEANINGS: dict[GapCause, str] = {"no-text": "speech", "not-speech": "other loud sound"}
-
-
-def name_missing_labels(model: str, dialects: Collection[str]) -> None:
-    if missing := [label for label in CHALLENGE_LABELS if label not in dialects]:
-        tell(f"{model} can never give these labels: {', '.join(missing)}.")
-
-
-@contextmanager
-def started(name: EngineName, task: Task, workers: int | None, job: Job) -> Iterator[Engine]:
-    if name == "local":
-        if workers is not None:
-            raise UsageError("--workers needs --engine ray. In one process, use --threads.")
-        yield LocalEngine(task, job.passages)
-        return
-    from fangyan.jobs.cluster import THREADS, connected
-
-    with connected(workers and workers * (task.threads or THREADS)):
-        from fangyan.jobs.ray_engine import RayEngine
-
-        yield RayEngine(task, workers)
 
 
 def finish_if_complete(job: Job) -> bool:
@@ -44,16 +21,16 @@ def finish_if_complete(job: Job) -> bool:
     return job.is_complete
 
 
-def write_results(job: Job, engine: Engine, quiet: bool, count_gaps: bool = False) -> None:
+def write_results(job: Job, executor: Executor, quiet: bool, count_gaps: bool = False) -> None:
     """Write each result as it comes, and exit with status 1 if any clip failed."""
-    job.begin(engine)
+    job.begin(executor)
     _tell_of_skipped(job)
     clip_count = len(job.clips)
     if job.kept:
         tell(f"Resuming: {len(job.kept)} of {clip_count} clips are already done.")
     elif job.has_passages:
         tell("Resuming: the finished part of a long recording is not decoded again.")
-    failures, gaps = _deliver(job, engine, quiet)
+    failures, gaps = _deliver(job, executor, quiet)
     can_retry = job.finish(failures)
     if gaps and count_gaps:
         tell(_describe_gaps(gaps, job))
@@ -67,19 +44,18 @@ def write_results(job: Job, engine: Engine, quiet: bool, count_gaps: bool = Fals
         raise typer.Exit(1)
 
 
-def _deliver(job: Job, engine: Engine, quiet: bool) -> tuple[int, list[Gap]]:
+def _deliver(job: Job, executor: Executor, quiet: bool) -> tuple[int, list[Gap]]:
     """Gives the number of clips that failed, and the gaps of all the clips."""
     from fangyan.cli.progress import ProgressBar
 
     failures, gaps = 0, list[Gap]()
     with ProgressBar(len(job.clips), quiet) as bar, ExitStack() as stack:
         writers = [
-            stack.enter_context(
-                closing(each.writer(bar.sharing(each.stdout), job.open_file, engine.dialects))
-            )
+            stack.enter_context(closing(writer))
             for each in job.destinations
+            for writer in each.writers(bar.sharing(each.stdout), job.open_file, executor.dialects)
         ]
-        for clip, result in stack.enter_context(closing(job.results(engine))):
+        for clip, result in stack.enter_context(closing(job.results(executor))):
             if isinstance(result, Segment):
                 for writer in writers:
                     writer.add_segment(clip, result)
@@ -108,7 +84,7 @@ def _describe_gaps(gaps: Sequence[Gap], job: Job) -> str:
     for cause, meaning in _GAP_MEANINGS.items():
         if lengths := [gap.end - gap.start for gap in gaps if gap.cause == cause]:
             counts.append(f"{len(lengths)} of {meaning} ({cause}, {sum(lengths):.1f} s)")
-    jsonl = [each.path or "the output" for each in job.destinations if each.format == "jsonl"]
+    jsonl = [each.path or "the output" for each in job.destinations if each.format.layout == "transcripts"]
     where = f"`gaps` in {jsonl[0]}" if jsonl else "`gaps` in JSONL output, such as -o results.jsonl"
     total = "1 gap" if len(gaps) == 1 else f"{len(gaps)} gaps"
     return f"{total} got no text: {' and '.join(counts)}. For their times, see {where}."

@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from fangyan.cli.options import TierOption
+from fangyan.corpus.hotwords import Hotwords
 from fangyan.errors import UsageError
 from fangyan.files import check_output, staged
-from fangyan.hotwords.phrases import Hotwords
 from fangyan.output.sink import write_utf8
 
 

@@ -9,24 +9,23 @@ from typer import Option
 
 import fangyan
 from fangyan.cli.options import (
-    DeviceOption,
-    HubOption,
     IdentifierOption,
     ModelOption,
-    PrecisionOption,
-    ThreadsOption,
     tell,
+    with_flags,
 )
+from fangyan.corpus.hotwords import MAX_PHRASES
 from fangyan.errors import FangyanError
-from fangyan.hotwords.phrases import MAX_PHRASES
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import resolve
+from fangyan.options import LoadOptions, select
 from fangyan.serving.address import listen, url_of
 from fangyan.serving.limits import Limits
 
 _EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets")
 
 
+@with_flags(loading=select(LoadOptions))
 def serve(
     model: ModelOption = DEFAULT_MODEL,
     identifier: IdentifierOption = None,
@@ -46,10 +45,8 @@ def serve(
     idle_seconds: Annotated[
         float, Option(min=0.1, help="How long an upload or a stream may send nothing.")
     ] = Limits.idle_seconds,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    threads: ThreadsOption = None,
-    hub: HubOption = "auto",
+    *,
+    loading: LoadOptions,
 ) -> None:
     """Serve an OpenAI-compatible API, live recognition and a web page."""
     if missing := [each for each in _EXTRA if find_spec(each) is None]:
@@ -60,9 +57,8 @@ def serve(
     with listen(host, port, api_key) as listener:
         from fangyan.serving.server import Server
 
-        recognizer = fangyan.load(
-            model, identifier=identifier, device=device, precision=precision, hub=hub, threads=threads
-        )
+        fangyan.tune_process()
+        recognizer = fangyan.load(model, identifier=identifier, **vars(loading))
         # Callers see this name, so it is never a whole path.
         name = name or (source.name if isinstance(source, Entry) else Path(model).resolve().name)
         recognizer.name = recognizer.identifier.name = name

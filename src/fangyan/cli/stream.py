@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,28 +17,19 @@ import fangyan
 from fangyan.audio import SAMPLE_RATE, SampleFormat
 from fangyan.cli.names import check_names
 from fangyan.cli.options import (
-    DeviceOption,
-    DialectOption,
     EncodingOption,
-    HotwordMethodOption,
     HotwordsOption,
-    HubOption,
     IdentifierOption,
-    LanguageOption,
     ModelOption,
-    PrecisionOption,
-    PromptOption,
-    ScriptOption,
-    ThreadsOption,
     choice,
-    hotword_methods,
     tell,
+    with_flags,
 )
+from fangyan.corpus.hotwords import Hotwords
 from fangyan.errors import AudioError, UsageError
-from fangyan.hotwords.phrases import Hotwords
+from fangyan.options import LoadOptions, Options, select
 from fangyan.output.sink import write_utf8
 from fangyan.output.writers import json_line, one_line
-from fangyan.recognition.options import Options
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
 
 if TYPE_CHECKING:
@@ -48,6 +39,10 @@ if TYPE_CHECKING:
 STREAMING_MODEL = "dolphin-cn-small-streaming"
 
 
+@with_flags(
+    options=select(Options, "Recognition", "Finishing", "track", "rate", without=["hotwords", "words"]),
+    loading=select(LoadOptions),
+)
 def stream(
     input: Annotated[
         Path | None,
@@ -57,44 +52,30 @@ def stream(
         ),
     ] = None,
     model: ModelOption = STREAMING_MODEL,
-    rate: Annotated[
-        int | None, Option(help="Hertz of the raw samples: 16000, or 8000 for mulaw and alaw.")
+    sample_format: Annotated[
+        SampleFormat | None, choice("Of raw samples; by default s16le, at 16000 Hz or for G.711 at 8000.")
     ] = None,
-    track: Annotated[int | None, Option(min=0, help="The audio track of a file, counted from 0.")] = None,
-    sample_format: Annotated[SampleFormat | None, choice("Of the raw samples; by default, s16le.")] = None,
     chunk_ms: Annotated[int, Option(help="Audio that a streaming model takes at a time.")] = CHUNK_MS,
     endpoint_ms: Annotated[int, Option(help="The pause that ends an utterance.")] = ENDPOINT_MS,
     realtime: Annotated[bool, Option("--realtime", help="Read a file no faster than it plays.")] = False,
     format: Annotated[Literal["text", "jsonl"], choice("jsonl has the partial results too.")] = "text",
-    dialect: DialectOption = None,
-    language: LanguageOption = "auto",
-    prompt: PromptOption = None,
     identifier: IdentifierOption = None,
     hotwords: HotwordsOption = None,
-    hotword_method: HotwordMethodOption = None,
-    script: ScriptOption = "simplified",
     encoding: EncodingOption = "utf-8",
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    threads: ThreadsOption = None,
-    hub: HubOption = "auto",
+    *,
+    options: Options,
+    loading: LoadOptions,
 ) -> None:
     """Write down speech while it is being spoken. Ctrl-C ends it, with the last words kept."""
     from fangyan.audio.pcm import PcmReader
     from fangyan.audio.track import open_track
     from fangyan.streaming.sources import Microphone, file_pieces, gathered, standard_input
 
-    options = Options(
-        dialect=dialect,
-        language=language,
-        prompt=prompt,
-        script=script,
-        track=track,
-        rate=rate if input and str(input) != "-" else None,
-        words=format == "jsonl",
-        hotwords=Hotwords.read(hotwords, encoding) if hotwords else None,
-        hotword_methods=hotword_methods(hotword_method),
-    )
+    rate, track = options.rate, options.track
+    if track == "all":
+        raise UsageError("A stream has one channel: open a stream for each track.")
+    phrases = Hotwords.read(hotwords, encoding) if hotwords else None
+    options = replace(options, words=format == "jsonl", hotwords=phrases)
     stop = threading.Event()
     pieces: Iterable[Piece]
     if str(input) == "-":
@@ -104,7 +85,7 @@ def stream(
     elif sample_format:
         raise UsageError("That describes raw samples, which come on standard input: fangyan stream - < FILE")
     elif input:
-        if input.is_file() or not input.exists():  # Opening a pipe would use it up.
+        if input.is_file() or not input.exists():  # DecoderPrefix a pipe would use it up.
             with open_track(input, track=track, rate=rate, language=options.language):
                 pass
         rate, pieces = (
@@ -117,11 +98,10 @@ def stream(
     sample_format = sample_format or "s16le"
     # Refuse what is wrong now, not after a long download.
     Timing(chunk_ms, endpoint_ms), PcmReader(rate, sample_format)
-    check_names(model, dialect)
+    check_names(model, options.dialect)
 
-    recognizer = fangyan.load(
-        model, identifier=identifier, device=device, precision=precision, hub=hub, threads=threads
-    )
+    fangyan.tune_process()
+    recognizer = fangyan.load(model, identifier=identifier, **vars(loading))
     live = recognizer.stream(
         rate, sample_format=sample_format, chunk_ms=chunk_ms, endpoint_ms=endpoint_ms, **vars(options)
     )

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import fangyan
 from fangyan.errors import FangyanError
 
 _EXTRA = ("accelerate", "peft", "pydantic", "tensorboard")
@@ -35,4 +36,5 @@ def train(
 
     from fangyan.training import run
 
+    fangyan.tune_process()
     run.train(chosen, overwrite=overwrite, quiet=quiet, check=check)

@@ -9,21 +9,20 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+import fangyan
 from fangyan.cli.options import (
-    DeviceOption,
     EncodingOption,
-    HubOption,
     OverwriteOption,
-    PrecisionOption,
     QuietOption,
-    ThreadsOption,
     TierOption,
     choice,
     tell,
+    with_flags,
 )
 from fangyan.errors import UsageError, suggest
 from fangyan.identification.settings import BackEnd, NeuralSettings, Settings
 from fangyan.models.catalogue import CATALOGUE
+from fangyan.options import LoadOptions, select
 
 _DEFAULT = NeuralSettings()
 _RECIPE_KEYS = ("model", "back_end", "layers", "group_by", "folds", "views", "tier", *vars(_DEFAULT))
@@ -65,6 +64,7 @@ def _beside(recipe: Path, model: str) -> str:
     return str(folder) if model not in CATALOGUE and (folder.exists() or "/" in model) else model
 
 
+@with_flags(loading=select(LoadOptions))
 def train_identifier(
     manifests: Annotated[list[Path], Argument(help="Manifests or corpus folders with dialect labels.")],
     model: Annotated[list[str], Option(help="A model whose encoder to read. Repeat it to use several.")],
@@ -93,11 +93,9 @@ def train_identifier(
     overwrite: OverwriteOption = False,
     encoding: EncodingOption = "utf-8",
     tier: TierOption = None,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    threads: ThreadsOption = None,
-    hub: HubOption = "auto",
     quiet: QuietOption = False,
+    *,
+    loading: LoadOptions,
 ) -> None:
     """Train a dialect classifier on your own labelled clips, over the inner layers of speech encoders."""
     if layers and len(model) == 1:
@@ -116,6 +114,7 @@ def train_identifier(
             items, title, console=console, transient=True, disable=quiet or not console.is_interactive
         )
 
+    fangyan.tune_process()
     report = training.train_identifier(
         manifests,
         model,
@@ -124,11 +123,8 @@ def train_identifier(
         overwrite=overwrite,
         encoding=encoding,
         tier=tier,
-        device=device,
-        precision=precision,
-        hub=hub,
-        threads=threads,
         track=track,
+        **vars(loading),
     )
     for key, cause in (dict.fromkeys(report.silent, "it holds no speech.") | report.unreadable).items():
         tell(f"{key} was left out: {cause}")

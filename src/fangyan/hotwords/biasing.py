@@ -7,11 +7,12 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
+from fangyan.corpus.hotwords import Hotwords
 from fangyan.hotwords.compiled import CompiledHotwords
-from fangyan.hotwords.phrases import Hotwords
-from fangyan.models.family import Family
-from fangyan.nn.network import Network
+from fangyan.nn.context import ContextModule
+from fangyan.options import HotwordMethod
 from fangyan.search.context import ContextGraph, Spellings
+from fangyan.text.vocabulary import Vocabulary
 
 # A model is shown about as many phrases as in training: a long prompt makes it lose its place.
 _LEAST_SHOWN, _FRAMES_PER_PHRASE = 2, 50
@@ -28,15 +29,19 @@ class Bias:
 
 
 class Biaser:
-    def __init__(self, family: Family, network: Network) -> None:
-        self._family, self._network = family, network
+    def __init__(self, vocabulary: Vocabulary, module: ContextModule | None, takes_prompt: bool) -> None:
+        self._vocabulary, self._module = vocabulary, module
         self._compiled: WeakKeyDictionary[Hotwords, CompiledHotwords] = WeakKeyDictionary()
-        supported = {"graph": True, "encoder": network.context is not None, "prompt": family.takes_prompt}
+        supported: dict[HotwordMethod, bool] = {
+            "graph": True,
+            "encoder": bool(module),
+            "prompt": takes_prompt,
+        }
         self.methods = tuple(name for name, is_supported in supported.items() if is_supported)
 
     def compile(self, hotwords: Hotwords) -> CompiledHotwords:
         if hotwords not in self._compiled:
-            self._compiled[hotwords] = CompiledHotwords(hotwords, self._family.vocabulary, self._spellings)
+            self._compiled[hotwords] = CompiledHotwords(hotwords, self._vocabulary, self._spellings)
         return self._compiled[hotwords]
 
     def bias(
@@ -55,12 +60,11 @@ class Biaser:
         if "graph" in methods and (attention or phrases):
             graph = compiled.whole_graph if attention else compiled.graph(phrases)
         phrases = phrases[: _LEAST_SHOWN + len(states) // _FRAMES_PER_PHRASE]
-        if module := self._network.context if "encoder" in methods and phrases else None:
+        if module := self._module if "encoder" in methods and phrases else None:
             states = module(states[None], compiled.vectors(module, phrases))[0]
         prompt = [token for each in phrases for token in compiled.tokens(each)] if "prompt" in methods else []
         return Bias(states, graph, tuple(prompt), bool(module and module.config.biases_ctc))
 
     @cached_property
     def _spellings(self) -> Spellings:
-        vocabulary = self._family.vocabulary
-        return Spellings([vocabulary.spell(token) for token in range(len(vocabulary))])
+        return Spellings([self._vocabulary.spell(token) for token in range(len(self._vocabulary))])

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from fangyan.corpus.hotwords import Hotwords
 from fangyan.hotwords.filtering import PhraseFilter
-from fangyan.hotwords.phrases import Hotwords
 from fangyan.nn.context import NO_PHRASE, ContextModule
 from fangyan.search.context import ContextGraph, Spellings, fold
 from fangyan.text.encoding import WIDE, WORD_START
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fangyan.hotwords.sounds import SoundIndex
 
 # Bonuses are log-probabilities. A longer phrase is less likely to be heard by chance, and so earns more.
-# docs/hotwords.md says which clips these were chosen on.
+# docs/accuracy.md says which clips these were chosen on.
 BASE = 1.3
 PER_LENGTH = 3.6  # Times the length's logarithm.
 PER_WEIGHT = 2.0  # Times the weight's logarithm.

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from fangyan.hotwords.compiled import CompiledHotwords
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.nn.decoder import Decoder
 from fangyan.search.hypothesis import OTHERS, Hypothesis
 from fangyan.search.rescore import token_scores
@@ -31,7 +31,7 @@ def respell(
     hypothesis: Hypothesis,
     hotwords: CompiledHotwords,
     decoder: Decoder,
-    cache: DecoderCache,
+    cache: KVCache,
     prefix: Sequence[int],
     end: int,
 ) -> Hypothesis:

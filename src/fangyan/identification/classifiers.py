@@ -14,8 +14,8 @@ from fangyan.identification.stored import StoredIdentifier
 class Classifier(Protocol):
     def __init__(self, tensors: Mapping[str, Tensor]) -> None: ...
 
-    def scores(self, stretches: Sequence[Steps]) -> Tensor:
-        """(stretches, labels): calibrated log probabilities, up to a constant in each row."""
+    def scores(self, segments: Sequence[Steps]) -> Tensor:
+        """(segments, labels): calibrated log probabilities, up to a constant in each row."""
 
 
 _CLASSES = {"linear": "Linear", "tabpfn": "TabPfn", "neural": "Neural"}

@@ -1,71 +1,74 @@
-"""Trained identifiers at work: each encoder is run once, and all scores are fused."""
+"""Naming dialects: by a model's own labels, or by trained identifiers whose scores are fused."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from fangyan.audio import SAMPLE_RATE
+from fangyan.audio import SAMPLE_RATE, Samples
 from fangyan.identification.classifiers import Classifier
-from fangyan.identification.encoders import Encoder, Heard, Tap
+from fangyan.identification.encoders import Heard, Tap, hear
 from fangyan.identification.views import draw_view
-from fangyan.models.family import Samples
-from fangyan.recognition.decoded import Decoded, Named, SpeechEngine
-from fangyan.recognition.options import Options
+from fangyan.models.encoding import Watch, map_encoded
+from fangyan.models.interface import DialectResult, SpeechModel
+from fangyan.options import Options
 from fangyan.runtime.placement import Placement
+
+
+class DialectClassifier(Protocol):
+    placement: Placement
+    dialects: tuple[str, ...]
+    max_seconds: float
+
+    def classify_dialects(self, speech: Sequence[Samples], options: Options) -> list[DialectResult]:
+        """A result for each segment, which lasts from 0.1 s to `max_seconds`. No search is run."""
+
+
+class OwnLabels:
+    """A speech model as a classifier, with the labels that it was trained on."""
+
+    def __init__(self, model: SpeechModel) -> None:
+        self._model, self.placement = model, model.placement
+        self.dialects, self.max_seconds = model.abilities.dialects, model.abilities.max_seconds
+
+    @torch.inference_mode()
+    def classify_dialects(self, speech: Sequence[Samples], options: Options) -> list[DialectResult]:
+        def classify(batch: Sequence[int], states: Sequence[Tensor]) -> list[DialectResult]:
+            return self._model.classify([speech[index] for index in batch], states, options)
+
+        return map_encoded(classify, self._model, speech, options)
 
 
 @dataclass(frozen=True)
 class Member:
     classifier: Classifier
-    reads: Sequence[tuple[Encoder, Sequence[int]]]  # Each of its encoders, with the layers that it takes.
+    reads: Sequence[tuple[SpeechModel, Sequence[int]]]  # Each of its encoders, with the layers that it takes.
 
 
 class Ensemble:
-    """The mean of log probabilities, over identifiers and over views."""
+    """The mean of log probabilities, over identifiers and over views. Each encoder is run once."""
 
     def __init__(
         self, dialects: tuple[str, ...], members: Sequence[Member], placement: Placement, views: int = 0
     ) -> None:
         self.dialects, self.placement = dialects, placement
         self._members, self._views = members, views
-        self._layers: dict[Encoder, set[int]] = defaultdict(set)
+        self.layers: dict[SpeechModel, set[int]] = defaultdict(set)
         for member in members:
             for encoder, layers in member.reads:
-                self._layers[encoder].update(layers)
-        self.max_seconds = min(encoder.engine.max_seconds for encoder in self._layers)
+                self.layers[encoder].update(layers)
+        self.max_seconds = min(encoder.abilities.max_seconds for encoder in self.layers)
 
-    def name_dialects(self, speech: Sequence[Samples], options: Options) -> list[Named]:
-        return [Named(each) for each in self._probabilities(speech, {})]
-
-    def decode(self, engine: SpeechEngine, speech: Sequence[Samples], options: Options) -> list[Decoded]:
-        """The engine's results with our dialects. If it is one of our encoders, its pass serves both."""
-        own = next((encoder for encoder in self._layers if encoder.engine is engine), None)
-        taps = (
-            {own: Tap(own, speech, self._layers[own])}
-            if own and own.serves(speech, options.full_window)
-            else {}
-        )
-        named: dict[int, dict[str, float]] = {}
-
-        def identify(indices: Sequence[int]) -> list[str]:
-            if new := [index for index in indices if index not in named]:
-                heard = {encoder: [tap.heard[index] for index in new] for encoder, tap in taps.items()}
-                named.update(
-                    zip(new, self._probabilities([speech[index] for index in new], heard), strict=True)
-                )
-            return [max(named[index], key=named[index].__getitem__) for index in indices]
-
-        results = engine.decode(speech, options, next(iter(taps.values()), nullcontext), identify)
-        identify(range(len(speech)))
-        return [replace(result, dialect_probabilities=named[index]) for index, result in enumerate(results)]
+    def classify_dialects(self, speech: Sequence[Samples], options: Options) -> list[DialectResult]:
+        return [DialectResult(each) for each in self.probabilities(speech, {})]
 
     @torch.inference_mode()
-    def _probabilities(
-        self, speech: Sequence[Samples], heard: Mapping[Encoder, list[Heard]]
+    def probabilities(
+        self, speech: Sequence[Samples], heard: Mapping[SpeechModel, list[Heard]]
     ) -> list[dict[str, float]]:
         scores = self._scores(speech, heard)
         longest = int(self.max_seconds * SAMPLE_RATE)  # A slower view may outgrow the encoder's window.
@@ -74,8 +77,8 @@ class Ensemble:
         rows = (scores / (1 + self._views)).softmax(-1).tolist()
         return [dict(zip(self.dialects, row, strict=True)) for row in rows]
 
-    def _scores(self, speech: Sequence[Samples], known: Mapping[Encoder, list[Heard]]) -> Tensor:
-        heard = {each: known.get(each) or each.hear(speech, layers) for each, layers in self._layers.items()}
+    def _scores(self, speech: Sequence[Samples], known: Mapping[SpeechModel, list[Heard]]) -> Tensor:
+        heard = {each: known.get(each) or hear(each, speech, layers) for each, layers in self.layers.items()}
 
         def steps(member: Member, index: int) -> list[Tensor]:
             return [torch.stack([heard[each][index][at] for at in layers]) for each, layers in member.reads]
@@ -85,3 +88,35 @@ class Ensemble:
             for member in self._members
         ]
         return torch.stack(scores).mean(0)
+
+
+class Listener:
+    """An ensemble beside a model that transcribes. If that is one of its encoders, one pass serves both."""
+
+    def __init__(
+        self, ensemble: Ensemble, model: SpeechModel | None, speech: Sequence[Samples], options: Options
+    ) -> None:
+        self._ensemble, self._speech = ensemble, speech
+        self._taps: dict[SpeechModel, Tap] = {}
+        self._known: dict[int, dict[str, float]] = {}
+        shortest = min(map(len, speech))
+        # An identifier was trained on the model's usual window.
+        usual = replace(options, full_window=False)
+        if (
+            model
+            and model in ensemble.layers
+            and model.input_frames(shortest, options) == model.input_frames(shortest, usual)
+        ):
+            self._taps[model] = Tap(model, speech, ensemble.layers[model])
+        self.watch: Watch = next(iter(self._taps.values()), nullcontext)
+
+    def probabilities(self, indices: Sequence[int]) -> list[dict[str, float]]:
+        """For segments whose encoder pass is over."""
+        if new := [index for index in indices if index not in self._known]:
+            heard = {model: [tap.heard[index] for index in new] for model, tap in self._taps.items()}
+            found = self._ensemble.probabilities([self._speech[index] for index in new], heard)
+            self._known |= zip(new, found, strict=True)
+        return [self._known[index] for index in indices]
+
+    def dialects(self, indices: Sequence[int]) -> list[str]:
+        return [max(each, key=each.__getitem__) for each in self.probabilities(indices)]

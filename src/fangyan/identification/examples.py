@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import partial
 
+from fangyan.audio import Samples
+from fangyan.audio.decode import read_blocks
+from fangyan.audio.segmenter import Segmenter
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError
 from fangyan.identification.views import draw_view, reversed_view
-from fangyan.models.family import Samples
-from fangyan.recognition.cutting import Cutter
-from fangyan.recognition.options import Options
-from fangyan.recognition.reading import clip_blocks
 
 _LONGEST_SECONDS = 12.0
 _VIEWS_PER_LABEL = 200
@@ -36,19 +35,23 @@ def view_counts(clips: Sequence[Clip]) -> dict[str | None, int]:
     }
 
 
-def read_stretches(clip: Clip) -> list[Samples]:
-    cutter = Cutter(clip_blocks(clip, Options()), _LONGEST_SECONDS, Options())
-    stretches = [stretch.samples for stretch in cutter]
-    if cutter.error:
-        raise AudioError(cutter.error)
-    return stretches
+def read_segments(clip: Clip) -> list[Samples]:
+    if clip.audio is None:
+        raise AudioError(f"The manifest names no audio for {clip.key}.")
+    segmenter = Segmenter(
+        read_blocks(clip.audio, start=clip.start, end=clip.end, channel=clip.channel), _LONGEST_SECONDS
+    )
+    segments = [segment.samples for segment in segmenter]
+    if segmenter.error:
+        raise AudioError(segmenter.error)
+    return segments
 
 
-def make_examples(stretches: Sequence[Samples], views: int) -> list[Example]:
-    """The stretches, `views` changed views (or one of each stretch, if that is more) and one reversed."""
-    examples: list[Example] = [(Kind.CLEAN, stretch.view) for stretch in stretches]
-    if stretches and views:
-        turns = (divmod(turn, len(stretches)) for turn in range(max(views, len(stretches))))
-        examples += [(Kind.CHANGED, partial(draw_view, stretches[index], number)) for number, index in turns]
-        examples.append((Kind.REVERSED, partial(reversed_view, max(stretches, key=len))))
+def make_examples(segments: Sequence[Samples], views: int) -> list[Example]:
+    """The segments, `views` changed views (or one of each segment, if that is more) and one reversed."""
+    examples: list[Example] = [(Kind.CLEAN, segment.view) for segment in segments]
+    if segments and views:
+        turns = (divmod(turn, len(segments)) for turn in range(max(views, len(segments))))
+        examples += [(Kind.CHANGED, partial(draw_view, segments[index], number)) for number, index in turns]
+        examples.append((Kind.REVERSED, partial(reversed_view, max(segments, key=len))))
     return examples

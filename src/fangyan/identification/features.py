@@ -14,10 +14,11 @@ from torch import Tensor
 from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
 from fangyan.files import cache_folder
-from fangyan.identification.encoders import Encoder, pool
-from fangyan.identification.examples import Example, Kind, make_examples, read_stretches
+from fangyan.identification.encoders import hear, pool
+from fangyan.identification.examples import Example, Kind, make_examples, read_segments
 from fangyan.identification.stored import Source
 from fangyan.models.digests import file_digest
+from fangyan.models.interface import SpeechModel
 from fangyan.runtime.placement import Placement
 from fangyan.runtime.tensor_cache import CACHE_ERRORS, open_tensors, write_tensors
 
@@ -29,11 +30,11 @@ _EXAMPLES_AT_ONCE = 32  # Bounds the memory that a long clip takes.
 class Extractor:
     source: Source  # With every layer that may be chosen.
     placement: Placement
-    load: Callable[[Placement], Encoder]  # Not called while the cache has everything.
+    load: Callable[[Placement], SpeechModel]  # Not called while the cache has everything.
     pooled: bool  # False: each example keeps its steps in time.
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> SpeechModel:
         return self.load(self.placement)
 
     def path(self, clip: Clip, audio_digest: str, views: int) -> Path:
@@ -42,12 +43,13 @@ class Extractor:
         key = hashlib.sha256(repr(identity).encode()).hexdigest()
         return cache_folder() / "features" / key[:2] / f"{key}.safetensors"
 
+    @torch.inference_mode()
     def write(self, examples: Sequence[Example], path: Path) -> None:
         tensors, seconds = {"kinds": torch.tensor([kind for kind, _ in examples], dtype=torch.long)}, []
         for first in range(0, len(examples), _EXAMPLES_AT_ONCE):
             speech = [make() for _, make in examples[first : first + _EXAMPLES_AT_ONCE]]
             seconds += [len(samples) / SAMPLE_RATE for samples in speech]
-            for number, heard in enumerate(self.encoder.hear(speech, self.source.layers), first):
+            for number, heard in enumerate(hear(self.encoder, speech, self.source.layers), first):
                 steps = torch.stack([heard[layer] for layer in self.source.layers])
                 tensors[str(number)] = (pool(steps) if self.pooled else steps).half().cpu()
         write_tensors(path, tensors | {"seconds": torch.tensor(seconds)})
@@ -74,7 +76,7 @@ def extract(clip: Clip, views: int, extractors: Sequence[Extractor]) -> Cached:
     try:
         digest = file_digest(clip.audio or Path())
     except OSError:
-        read_stretches(clip)  # Names the cause in the same words as every other command.
+        read_segments(clip)  # Names the cause in the same words as every other command.
         raise
     paths = [extractor.path(clip, digest, views) for extractor in extractors]
     for extractor, path in zip(extractors, paths, strict=True):
@@ -82,7 +84,7 @@ def extract(clip: Clip, views: int, extractors: Sequence[Extractor]) -> Cached:
         with suppress(*CACHE_ERRORS), open_tensors(path):
             continue
         if examples is None:
-            examples = make_examples(read_stretches(clip), views)
+            examples = make_examples(read_segments(clip), views)
         extractor.write(examples, path)
     with safe_open(paths[0], "pt", backend="pread") as file:
         kinds, seconds = (file.get_tensor(name).tolist() for name in ("kinds", "seconds"))

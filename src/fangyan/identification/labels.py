@@ -11,7 +11,7 @@ def no_labels(model: str) -> UsageError:
 
 
 def no_text(model: str) -> UsageError:
-    return UsageError(f"{model} names dialects but writes no text. Use `fangyan identify`, or another model.")
+    return UsageError(f"{model} writes no text. Use `fangyan identify` or `fangyan train`, or another model.")
 
 
 def forced_and_identified() -> UsageError:

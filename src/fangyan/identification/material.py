@@ -65,7 +65,7 @@ class Material:
         return logs.detach().clamp(-6, 6).exp() / spread
 
     def answers(self, scores: Tensor, rows: Tensor) -> dict[int, str]:
-        """By clip, from calibrated scores of its stretches, weighted by length as in `identify`."""
+        """By clip, from calibrated scores of its segments, weighted by length as in `identify`."""
         clean = self.kind[rows] == Kind.CLEAN
         clips, evidence = self.clip[rows][clean], (scores.softmax(-1) * self.seconds[rows, None])[clean]
         best = torch.zeros(len(self.cached), len(self.labels)).index_add_(0, clips, evidence).argmax(-1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fangyan.errors import UsageError
-from fangyan.recognition.options import require_choice
+from fangyan.options import require_choices
 
 BackEnd = Literal["linear", "tabpfn", "neural"]
 
@@ -42,7 +42,7 @@ class Settings:
     neural: NeuralSettings = field(default_factory=NeuralSettings)
 
     def __post_init__(self) -> None:
-        require_choice("back end", self.back_end, BackEnd)
+        require_choices(self)
         if not 2 <= self.folds <= 20:
             raise UsageError(f"The number of folds must be from 2 to 20, not {self.folds}.")
         if not 0 <= (self.views or 0) <= MAX_VIEWS:

@@ -1,6 +1,7 @@
 """The folder in which an identifier is kept: a description in JSON, and weights in safetensors."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from fangyan.errors import ModelError, UsageError
 from fangyan.files import staged
-from fangyan.identification.places import present_place, written_place
 from fangyan.identification.settings import BackEnd
 from fangyan.models.digests import file_digest
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT = 2  # Raise it when the folder or the pooling changes, and go on reading the older formats.
+_MOST_NAMES = 2  # As in ../runs/kejia. A longer way leads through folders that are nobody else's business.
 _DESCRIPTION, _WEIGHTS = "identifier.json", "identifier.safetensors"
 
 
@@ -85,6 +86,21 @@ class StoredIdentifier:
         return load_file(self.weights)
 
 
+def written_place(model: str, identifier: Path) -> str:
+    """A catalogue name, or the way from the identifier to a model nearby. A far one is placed beside it.
+
+    An identifier's folder may be shared, so full paths stay on this machine.
+    """
+    if not Path(model).is_absolute():
+        return model
+    folder, start = Path(model).resolve(), identifier.resolve()
+    named = [each for each in (folder, *folder.parents) if not start.is_relative_to(each)]
+    if len(named) > _MOST_NAMES or Path.home().resolve() in named or folder.drive != start.drive:
+        return f"../{folder.name}"
+    way = Path(os.path.relpath(folder, start)).as_posix()
+    return way if way.startswith("..") else f"./{way}"
+
+
 def identifier_files(folders: Sequence[Path]) -> list[Path]:
     return [folder / name for folder in folders for name in (_DESCRIPTION, _WEIGHTS)]
 
@@ -118,8 +134,8 @@ def _read(folder: Path) -> StoredIdentifier:
             )
         encoders = tuple(
             Source(
-                present_place(each["model"], each["digest"], folder),
-                each["digest"],
+                str((folder / each["model"]).resolve()) if each["model"].startswith(".") else each["model"],
+                bytes.fromhex(each["digest"]).hex(),  # It names a file, so it must not be a path.
                 tuple(map(int, each["layers"])),
             )
             for each in content["encoders"]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from fangyan.corpus.clip import Clip
@@ -11,22 +10,20 @@ from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import AudioError, DataError, UsageError
 from fangyan.files import check_output
 from fangyan.identification.back_ends import linear_training, neural_training, tabpfn
-from fangyan.identification.encoders import Encoder, describe_encoder, encoder_of, usual_layers
+from fangyan.identification.encoders import usual_layers
 from fangyan.identification.examples import view_counts
 from fangyan.identification.features import Cached, Extractor, extract
 from fangyan.identification.folds import assign_folds, group_values
 from fangyan.identification.material import Fitted, Material, Track
+from fangyan.identification.places import encoder_digest
 from fangyan.identification.settings import MAX_LABELS, MAX_MODELS, Settings
 from fangyan.identification.stored import Source, StoredIdentifier, identifier_files
-from fangyan.models.catalogue import Entry, Hub
+from fangyan.models.catalogue import Entry
 from fangyan.models.download import resolve
-from fangyan.qwen.detect import holds_qwen
-from fangyan.recognition.loading import locate_model, open_engine, set_up
-from fangyan.recognition.options import Device, Precision
-from fangyan.recognition.pipeline import Inputs
-from fangyan.runtime.placement import Placement
-from fangyan.scoring import Evaluation, Row, evaluate
-from fangyan.scoring import Inputs as ScoringInputs
+from fangyan.models.registry import locate_model, open_checkpoint
+from fangyan.options import Device, Hub, LoadOptions, Precision
+from fangyan.runtime.placement import Placement, set_up
+from fangyan.scoring import Evaluation, Inputs, Row, evaluate
 from fangyan.scoring.terminal import render_text
 
 _FIT = {"linear": linear_training.fit, "tabpfn": tabpfn.fit, "neural": neural_training.fit}
@@ -50,7 +47,7 @@ def _untracked(items: Sequence[int], title: str) -> Iterable[int]:
 
 
 def train_identifier(
-    manifests: Inputs,
+    manifests: Iterable[str | Path] | str | Path,
     models: Sequence[str | Path] | str | Path,
     output: str | Path,
     settings: Settings | None = None,
@@ -71,7 +68,7 @@ def train_identifier(
     settings, output = settings or Settings(), Path(output)
     sources = [Path(each) for each in ([manifests] if isinstance(manifests, str | Path) else manifests)]
     models = [models] if isinstance(models, str | Path) else models
-    placement = set_up(device, precision, hub, threads)
+    placement = set_up(LoadOptions(device, precision, threads, hub))
     _check_request(models, output, settings, sources, overwrite)
     needs_text = settings.back_end == "neural" and settings.neural.character_loss > 0
     listed = _read_sets(sources, encoding, tier, needs_text)
@@ -116,7 +113,8 @@ def open_extractors(
     extractors: list[Extractor] = []
     for number, model in enumerate(models):
         folder, entry = locate_model(model, hub), resolve(model)
-        digest, depth = describe_encoder(folder)
+        checkpoint, digest = open_checkpoint(folder), encoder_digest(folder)
+        depth = checkpoint.encoder_depth
         if any(other.source.digest == digest for other in extractors):
             raise UsageError(f"The model {model} is named twice.")
         wanted = tuple(sorted({*settings.layers[number]})) if settings.layers else usual_layers(depth)
@@ -124,15 +122,13 @@ def open_extractors(
             raise UsageError(f"The encoder of {model} has layers 1 to {depth}.")
         if settings.neural.unfreeze > wanted[-1]:
             raise UsageError(f"Only {wanted[-1]} layers of {model} are run, so no more can be unfrozen.")
-        if settings.neural.unfreeze and holds_qwen(folder):
-            raise UsageError(
-                "Qwen3-ASR's encoder cannot be unfrozen here. `fangyan train` adapts that model."
-            )
+        if settings.neural.unfreeze and "unfreeze" not in checkpoint.training_settings:
+            raise UsageError(f"The encoder of {model} cannot be unfrozen here. `fangyan train` adapts it.")
         pooled = settings.back_end != "neural"
         # Pooled features are small, so all layers are kept, and choosing others later costs nothing.
         layers = tuple(range(1, depth + 1) if pooled else wanted)
         name = entry.name if isinstance(entry, Entry) else str(entry.resolve())
-        extractors.append(Extractor(Source(name, digest, layers), placement, partial(_load, folder), pooled))
+        extractors.append(Extractor(Source(name, digest, layers), placement, checkpoint.load, pooled))
     return extractors
 
 
@@ -179,10 +175,6 @@ def _read_sets(sources: Sequence[Path], encoding: str, tier: str | None, needs_t
                     raise DataError(f"{source} repeats the clip '{other.key}' of an earlier set.")
             clips[clip.key] = clip
     return list(clips.values())
-
-
-def _load(folder: Path, placement: Placement) -> Encoder:
-    return encoder_of(open_engine(folder, placement))
 
 
 def _check_request(
@@ -239,5 +231,5 @@ def _evaluate(material: Material, fitted: Fitted, notes: list[str]) -> Evaluatio
             Row(dialect=clip.dialect, speaker=str(group)),
             Row(dialect=answer),
         )
-    evaluation = evaluate(ScoringInputs(truths, {"Held-out clips": answers}))
+    evaluation = evaluate(Inputs(truths, {"Held-out clips": answers}))
     return replace(evaluation, systems=[replace(evaluation.systems[0], official=None)], notes=notes)

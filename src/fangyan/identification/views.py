@@ -1,4 +1,4 @@
-"""Views of a stretch of speech: the same words, as if from another speaker through another channel.
+"""Views of a segment of speech: the same words, as if from another speaker through another channel.
 
 The changes are drawn without regard to the label, so they leave the dialect as the one steady cue.
 """
@@ -10,10 +10,9 @@ import av
 import numpy as np
 import torch
 
-from fangyan.audio import SAMPLE_RATE, effects
+from fangyan.audio import SAMPLE_RATE, Samples, effects
 from fangyan.audio.convert import resample
-from fangyan.models.family import Samples
-from fangyan.recognition.cutting import LEAST_SAMPLES
+from fangyan.audio.segmenter import LEAST_SAMPLES
 
 _CROP_SECONDS = (2.5, 6.0)
 _PITCH = 1.4  # At most, up or down: most of the way between men and women.

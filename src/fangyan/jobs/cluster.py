@@ -4,10 +4,11 @@ import logging
 import os
 import secrets
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.util import find_spec
 
+from fangyan.environment import temporary_environment
 from fangyan.errors import FangyanError, UsageError
 
 THREADS = 2  # For each worker, by default: with one, a node would hold a model for every core.
@@ -36,7 +37,7 @@ def connected(cpus: int | None) -> Iterator[None]:
             "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would copy the working folder.
         }
     # Ray reads some settings as it is imported, and reports a dead worker on standard output.
-    with _environment(settings), redirect_stdout(sys.stderr), ExitStack() as undo:
+    with temporary_environment(settings), redirect_stdout(sys.stderr), ExitStack() as undo:
         import ray
         import ray.data
 
@@ -58,15 +59,3 @@ def connected(cpus: int | None) -> Iterator[None]:
             if handler.name == "console":
                 handler.setLevel(logging.CRITICAL)
         yield
-
-
-@contextmanager
-def _environment(settings: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name in settings:
-            os.environ.pop(name, None)
-        os.environ.update(before)

@@ -15,11 +15,11 @@ from fangyan.corpus.clip import Clip
 from fangyan.errors import UsageError
 from fangyan.files import is_stream
 from fangyan.jobs.earlier import EarlierRows, is_newer, is_partial_file
-from fangyan.jobs.engine import Engine, Finished
+from fangyan.jobs.executor import Executor, Finished
 from fangyan.jobs.journal import Journal, journal_path
 from fangyan.jobs.kept import JournalledPassages, KeptResults
 from fangyan.jobs.outputs import GrowingFile, MergedFile, OutputFile, ReplacedFile
-from fangyan.jobs.task import digest_of
+from fangyan.jobs.spec import digest_of
 from fangyan.output.destination import Destination, check_apart
 from fangyan.output.rows import Layout
 from fangyan.output.sink import FileSink, Sink
@@ -81,7 +81,7 @@ class Job:
     @property
     def is_complete(self) -> bool:
         """Whether nothing is left for any model to do. A submission's files depend on the model."""
-        return not self.clips and all(each.format != "challenge" for each in self.destinations)
+        return not self.clips and not any(each.format.is_submission for each in self.destinations)
 
     def __enter__(self) -> Job:
         """Refuses what can be refused without knowing the model, and creates nothing."""
@@ -105,16 +105,16 @@ class Job:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def begin(self, engine: Engine) -> None:
-        self._find_places(engine.dialects)
+    def begin(self, executor: Executor) -> None:
+        self._find_places(executor.dialects)
         if not self._places:
             return
         self._main, *_ = [self._journal(place.group) for place in self._places.values()]
         if self._existing == "skip":
             self._skip_done()
-        formats = [destination.format for destination in self.destinations]
+        formats = [destination.format.name for destination in self.destinations]
         inputs = [str(path.resolve()) for path in self._inputs]
-        fingerprints = engine.fingerprint.split()
+        fingerprints = executor.fingerprint.split()
         self._ids = [digest_of(fingerprint, *formats, inputs) for fingerprint in fingerprints]
         present = [path for path in self._places if path.exists()]
         if self._existing == "refuse":
@@ -126,12 +126,12 @@ class Job:
         self._kept.adopt()
         self._outputs = {path: self._output(path) for path in self._places}
 
-    def results(self, engine: Engine) -> Generator[tuple[Clip, Segment | Transcript]]:
+    def results(self, executor: Executor) -> Generator[tuple[Clip, Segment | Transcript]]:
         """In input order. A result is in the journal before anybody sees it."""
         kept = self._kept
         rest = [clip for clip in self.clips if clip.key not in self.kept]
-        digests = kept is not None or any(each.format == "jsonl" for each in self.destinations)
-        with closing(engine.run(rest, digests)) as fresh:
+        digests = kept is not None or any(each.format.layout == "transcripts" for each in self.destinations)
+        with closing(executor.run(rest, digests)) as fresh:
             for clip in self.clips:
                 if kept and clip.key in kept.keys:
                     transcript = kept.transcript(clip)

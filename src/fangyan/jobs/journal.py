@@ -11,14 +11,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fangyan.errors import FangyanError, UsageError
 from fangyan.output.sink import ENCODING_ERRORS
-from fangyan.results import Gap, Segment, Transcript, Word
-
-if TYPE_CHECKING:
-    from fangyan.recognition.assembly import Passage
+from fangyan.results import Gap, Passage, Segment, Transcript, Word
 
 # Each step leads from one format to the next, and a new journal takes them all.
 # A `job` is the digest of a command, and a `mark` that of a clip with the model and options used on it.
@@ -96,8 +93,6 @@ class Journal:
         return {job for (job,) in self._run("SELECT DISTINCT job FROM passages")}
 
     def passage(self, mark: str, place: str) -> Passage | None:
-        from fangyan.recognition.assembly import Passage  # It brings torch.
-
         found = self._run("SELECT passage FROM passages WHERE mark = ? AND place = ?", mark, place)
         return Passage(**_unpack(found[0][0])) if found else None
 

@@ -4,16 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 from fangyan.corpus.clip import Clip
-from fangyan.jobs.engine import AudioDigests
+from fangyan.jobs.executor import AudioDigests
 from fangyan.jobs.journal import Journal
-from fangyan.jobs.task import digest_of
-from fangyan.results import Transcript
-
-if TYPE_CHECKING:
-    from fangyan.recognition.assembly import Passage
+from fangyan.jobs.spec import digest_of
+from fangyan.results import Passage, Transcript
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
+from fangyan.dialects import CANTONESE_LABEL, KNOWN_LABELS
 from fangyan.errors import UsageError, suggest
-
-Hub = Literal["auto", "huggingface", "modelscope"]
-Family = Literal["dolphin", "firered", "firered-lid", "qwen", "whisper"]
+from fangyan.options import Hub
 
 DEFAULT_MODEL = "dolphin-cn-small"
+WEIGHT_NAMES = ("model.safetensors", "pytorch_model.bin")  # As transformers writes them, the better first.
+
+_WRITES = ("transcription", "hotwords")
+_DOLPHIN_LABELS = tuple(sorted({*KNOWN_LABELS} - {"chaoshan", "kejia", "nanchang"}))
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
-    family: Family
+    family: str  # Its key in the registry.
     megabytes: int  # Roughly, to download.
     licence: str
     repositories: Mapping[Hub, tuple[str, ...]]  # Every spelling of the same repository, likeliest first.
     files: Mapping[str, str | None]  # Name to SHA-256 where known. Small files first, so failures come early.
+    abilities: tuple[str, ...] = (*_WRITES, "character times")
+    labels: tuple[
+        str, ...
+    ] = ()  # Those that may be forced, so that a wrong one is refused before a download.
     revision: str | None = None  # A commit on Hugging Face that is known to hold these files.
     seen_on_huggingface: tuple[str, ...] = ()  # Files whose copies elsewhere may differ, as in line endings.
 
@@ -27,16 +33,6 @@ class Entry:
         """The files, each with the SHA-256 that it must have on a hub, if that is known."""
         unknown = () if hub == "huggingface" else self.seen_on_huggingface
         return {name: None if name in unknown else digest for name, digest in self.files.items()}
-
-    @property
-    def abilities(self) -> tuple[str, ...]:
-        if self.family == "firered-lid":
-            return ("dialect", "northern and south-western Mandarin as groups only")
-        if self.family == "qwen":
-            return ("transcription", "hotwords", "dialect", "only Cantonese is told from other Chinese")
-        dialect = ("dialect",) if self.family == "dolphin" else ()
-        streaming = ("streaming",) if self.name.endswith("-streaming") else ()
-        return ("transcription", "hotwords", *dialect, "character times", *streaming)
 
 
 def _dolphin(
@@ -57,6 +53,8 @@ def _dolphin(
         },
         files={"train.yaml": None, "units.txt": units, ".".join((size, "cn", *rest, "pt")): weights},
         revision=revision,
+        abilities=(*_WRITES, "dialect", "character times", *(["streaming"] if "streaming" in rest else [])),
+        labels=_DOLPHIN_LABELS,
         seen_on_huggingface=("units.txt",),
     )
 
@@ -73,6 +71,7 @@ def _whisper(size: str, megabytes: int, weights: str, revision: str) -> Entry:
             **dict.fromkeys(("config.json", "generation_config.json", "tokenizer.json")),
             "model.safetensors": weights,
         },
+        labels=(CANTONESE_LABEL,),
         revision=revision,
     )
 
@@ -90,6 +89,8 @@ def _qwen(size: str, megabytes: int, weights: Mapping[str, str | None], revision
         licence="Apache-2.0",
         repositories={"huggingface": repository, "modelscope": repository},
         files={**dict.fromkeys(("config.json", *tokenizer, *others)), **weights},
+        abilities=(*_WRITES, "dialect", "only Cantonese is told from other Chinese"),
+        labels=KNOWN_LABELS,
         revision=revision,
     )
 
@@ -132,7 +133,8 @@ _ENTRIES = (
     ),
     Entry(
         name="firered-lid",
-        family="firered-lid",
+        family="firered",
+        abilities=("dialect", "northern and south-western Mandarin as groups only"),
         megabytes=3550,
         licence="Apache-2.0",
         repositories={"huggingface": ("FireRedTeam/FireRedLID",), "modelscope": ("xukaituo/FireRedLID",)},

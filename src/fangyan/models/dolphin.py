@@ -1,25 +1,29 @@
 """Dolphin-CN-Dialect: its files, its prefix, and the dialects that its region tokens stand for."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
-from fangyan.audio.features import fbank
 from fangyan.dialects import CANTONESE_LABEL, MANDARIN
-from fangyan.errors import ModelError
+from fangyan.errors import DataError, ModelError
 from fangyan.languages import AUTO, CANTONESE, CHINESE
-from fangyan.models.family import Checkpoint, Family, Opening, Request, Samples
+from fangyan.models.checkpoint import NetworkCheckpoint, open_stored
+from fangyan.models.family import Adaptation, DecoderPrefix, Family, Lesson, Request, Target, stored_names
 from fangyan.models.pickles import read_pickle
+from fangyan.models.stored import Description
 from fangyan.models.weights import NameTable, Weights, decoder_attention, feed_forward, within
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.branchformer import BranchformerEncoder
+from fangyan.nn.cache import KVCache
 from fangyan.nn.config import ContextConfig, DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
 from fangyan.search.beam import BeamRules
 from fangyan.search.ctc import BLANK
 from fangyan.search.hypothesis import log_probabilities
 from fangyan.search.tree import feed_trees
+from fangyan.text.encoding import WIDE
 from fangyan.text.vocabulary import Vocabulary, read_units
 from fangyan.yaml_text import load_yaml, read_yaml_bytes
 
@@ -44,12 +48,16 @@ REGIONS = {region: label for label, regions in _REGIONS_OF_LABEL.items() for reg
 }
 
 PROMPT_BRACKETS = ("<PROMPT_START>", "<PROMPT_END>")
+TIME_TOKEN = re.compile(r"<(\d+\.\d\d)>")
+SPARE_REGION = "<DIALECT_RES_"
 NO_REGION = "<CN>"  # Fills the region's place in a model that was trained without labels.
 
 
 class Dolphin(Family):
     name = "dolphin"
+    encoder = BranchformerEncoder
     default_search = "rescore"
+    training_settings = Family.training_settings | {"hotwords", "loss.timestamps"}
 
     def __init__(
         self,
@@ -65,34 +73,84 @@ class Dolphin(Family):
         self.config, self.vocabulary, self.dither = config, vocabulary, dither
         self.regions = {name: label for name, label in regions.items() if f"<{name}>" in vocabulary.ids}
         self.dialects = tuple(sorted(set(self.regions.values())))
-        self._region_tokens = [vocabulary.id(f"<{name}>") for name in self.regions]
+        self.label_tokens = {vocabulary.id(f"<{name}>"): label for name, label in self.regions.items()}
+        self._times = {
+            float(m[1]): vocabulary.ids[m[0]] for m in map(TIME_TOKEN.fullmatch, vocabulary.ids) if m
+        }
         self._start, self._chinese, self._english, end, *self._task = map(
             vocabulary.id, ("<sos>", "<zh>", "<en>", "<eos>", "<asr>", "<notimestamp>")
         )
         self._empty_prompt = [vocabulary.id(name) for name in PROMPT_BRACKETS if name in vocabulary.ids]
-        self.takes_prompt = bool(self._empty_prompt)
+        self.takes_hotword_prompt = bool(self._empty_prompt)
         specials = vocabulary.specials()
         self.rules = BeamRules(width=10, end=end, suppressed=tuple(each for each in specials if each != end))
         self.ctc_suppressed = tuple(each for each in specials if each != BLANK)
 
-    def features(self, samples: Samples, full_window: bool) -> torch.Tensor:
-        return fbank(samples, self.dither)
-
-    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
-        if not self.regions:
-            return [self._opening(each, False, [[], []]) for each in requests]
+    def build_prefix(
+        self, decoder: Decoder | None, cache: KVCache, requests: Sequence[Request]
+    ) -> list[DecoderPrefix]:
+        if not (self.regions and decoder):
+            return [self._prefix(each, False, [[], []]) for each in requests]
         # One pass gives the language, and the region under either language.
         branches = [[self._start, self._chinese], [self._start, self._english]]
         hidden, _, _ = feed_trees(decoder, cache, [branches] * len(cache.memory_lengths))
         log_probs = log_probabilities(decoder.output(hidden))
         is_english = (log_probs[:, 0, self._english] > log_probs[:, 0, self._chinese]).tolist()
-        regions = log_probs[:, 1:, self._region_tokens].double().softmax(-1).tolist()
-        return list(map(self._opening, requests, is_english, regions, strict=True))
+        regions = log_probs[:, 1:, list(self.label_tokens)].double().softmax(-1).tolist()
+        return list(map(self._prefix, requests, is_english, regions, strict=True))
 
-    def prompted(self, prefix: Sequence[int], prompt: Sequence[int]) -> tuple[int, ...]:
-        return (*prefix[:2], *prompt, *prefix[2:]) if self.takes_prompt else tuple(prefix)
+    def with_hotwords(self, prefix: Sequence[int], hotwords: Sequence[int]) -> tuple[int, ...]:
+        return (*prefix[:2], *hotwords, *prefix[2:]) if self.takes_hotword_prompt else tuple(prefix)
 
-    def _opening(self, request: Request, sounds_english: bool, probabilities: list[list[float]]) -> Opening:
+    def adapted(self, to: Adaptation) -> Self:
+        """Each label that the model lacks takes one of its spare region tokens."""
+        new = [label for label in to.labels if label not in self.dialects]
+        spare = (name[1:-1] for name in to.vocabulary.names if name.startswith(SPARE_REGION))
+        if len(new) > len(free := [name for name in spare if name not in self.regions]):
+            raise DataError(
+                f"The data has {len(new)} new dialect labels, and the model room for {len(free)}."
+            )
+        return type(self)(
+            to.config, to.vocabulary, self.regions | dict(zip(free, new, strict=False)), self.dither
+        )
+
+    def target(self, lesson: Lesson) -> Target:
+        rng, encode, target = lesson.rng, self.vocabulary.encode, Target().add([self._start], 0)
+        # A prompt model names the dialect without its brackets, and writes the text with them.
+        if lesson.hotwords or (self.takes_hotword_prompt and (rng is None or rng.random() < 0.5)):
+            opening, closing = self._empty_prompt
+            target.add([opening, *(each for phrase in lesson.hotwords for each in phrase), closing], 0)
+        target.add(
+            [self._chinese if lesson.dialect or re.search(f"[{WIDE}]", lesson.text) else self._english]
+        )
+
+        own = [token for token, label in self.label_tokens.items() if label == lesson.dialect]
+        # Decoding may follow any of a label's regions, and any region at all if the label is unknown.
+        possible = own or list(self.label_tokens) or [self.vocabulary.id(NO_REGION)]
+        target.region = (len(target.tokens), own) if own else None
+        chosen = possible[0 if rng is None else rng.integers(len(possible))]
+        target.add([chosen], lesson.dialect_weight if own else 0).add(self._task[:1])
+
+        if rng is None or rng.random() >= lesson.timestamps:
+            return target.add(self._task[1:], 0).add(encode(lesson.text))
+        for start, end, words in lesson.spans:
+            target.add([self._time_token(start), *encode(words), self._time_token(end)])
+        return target
+
+    def store(self, folder: Path) -> Description:
+        return {**super().store(folder), "regions": self.regions, "dither": self.dither}
+
+    @classmethod
+    def restore(cls, folder: Path, config: NetworkConfig, description: Description) -> Self:
+        vocabulary = Vocabulary(stored_names(folder, config))
+        return cls(config, vocabulary, description["regions"], float(description.get("dither", 0)))
+
+    def _time_token(self, moment: float) -> int:
+        return self._times[min(self._times, key=lambda time: abs(time - moment))]
+
+    def _prefix(
+        self, request: Request, sounds_english: bool, probabilities: list[list[float]]
+    ) -> DecoderPrefix:
         """`probabilities` are those of the regions after the Chinese token, and after the English one."""
         language, dialect = request.language, request.dialect
         if language == AUTO:
@@ -109,11 +167,11 @@ class Dolphin(Family):
         )
         prefix = (self._start, *self._empty_prompt, *tokens, *self._task)
         if is_english or not region:
-            return Opening(prefix, region, language=language)
+            return DecoderPrefix(prefix, region, language=language)
         pooled = dict.fromkeys(self.dialects, 0.0)
         for name, probability in by_region.items():
             pooled[self.regions[name]] += probability
-        return Opening(prefix, region, pooled, language)
+        return DecoderPrefix(prefix, region, pooled, language)
 
 
 _PROJECTIONS = ("linear_q", "linear_k", "linear_v", "linear_out")
@@ -179,7 +237,9 @@ _FIXED_SETTINGS = (
 )
 
 
-def open_dolphin(folder: Path) -> Checkpoint:
+def open_checkpoint(folder: Path, description: Description | None) -> NetworkCheckpoint:
+    if description:
+        return open_stored(folder, description, Dolphin)
     found = sorted(folder.glob("*.pt"))
     if len(found) != 1:
         raise ModelError(f"{folder} must hold exactly one .pt file, but holds {len(found)}.")
@@ -192,14 +252,15 @@ def open_dolphin(folder: Path) -> Checkpoint:
             )
     weights = Weights(found[0], read_pickle(found[0]))
     config = _config(settings, weights)
-    vocabulary = _lower_case(Vocabulary(read_units(folder / "units.txt", config.decoder.vocabulary)))
+    vocabulary = _lower_case(Vocabulary(read_units(folder / "units.txt", config.vocabulary)))
     # The makers dither when they recognise too, so the model has never seen a band with no energy.
     dither = float(settings.get("dataset_conf", {}).get("fbank_conf", {}).get("dither", 0))
+    family = Dolphin(config, vocabulary, dither=dither)
 
     def read() -> dict[str, torch.Tensor]:
-        return Weights(found[0], read_pickle(found[0])).rename(config, _NAMES, _UNUSED)
+        return Weights(found[0], read_pickle(found[0])).rename(family.network(), _NAMES, _UNUSED)
 
-    return Checkpoint(Dolphin(config, vocabulary, dither=dither), (found[0], settings_path), read)
+    return NetworkCheckpoint(family, (found[0], settings_path), read)
 
 
 def _lower_case(vocabulary: Vocabulary) -> Vocabulary:
@@ -217,7 +278,6 @@ def _config(settings: dict[str, Any], weights: Weights) -> NetworkConfig:
     vocabulary, width = weights["decoder.embed.0.weight"].shape
     return NetworkConfig(
         EncoderConfig(
-            "e-branchformer",
             bands=len(weights["encoder.global_cmvn.mean"]),
             width=width,
             heads=len(weights[f"{block}.attn.pos_bias_u"]),

@@ -11,10 +11,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from fangyan.environment import temporary_environment
 from fangyan.errors import ModelError, UsageError
-from fangyan.models.catalogue import Entry, Hub, find_entry
+from fangyan.models.catalogue import Entry, find_entry
 from fangyan.models.digests import file_digest
-from fangyan.recognition.options import require_choice
+from fangyan.options import Hub
 
 _HUB_NAMES: dict[Hub, str] = {"huggingface": "Hugging Face", "modelscope": "ModelScope"}
 # Hugging Face answers 401 for a repository that does not exist.
@@ -36,7 +37,6 @@ def locate(model: str | Path, hub: Hub = "auto") -> Path:
 
     A catalogue name always means the published model: write `./whisper-small` for a folder of that name.
     """
-    require_choice("hub", hub, Hub)
     source = resolve(model)
     if isinstance(source, Path):
         return source
@@ -57,6 +57,10 @@ def resolve(model: str | Path) -> Entry | Path:
     if path.exists():
         raise UsageError(f"{path} is a file. Name the folder that holds the model's files.")
     raise UsageError(f"There is no model folder at {path}.")
+
+
+def model_name(model: str | Path) -> str:
+    return source.name if isinstance(source := resolve(model), Entry) else str(model)
 
 
 def cached_folder(entry: Entry) -> Path | None:
@@ -167,12 +171,13 @@ def _from_huggingface(repository: str, name: str, force: bool, revision: str) ->
 
 
 def _from_modelscope(repository: str, name: str, force: bool) -> Path:
-    for setting, value in _MODELSCOPE_DEFAULTS.items():
-        os.environ.setdefault(setting, value)  # Read when the client is imported.
-    from modelscope_hub import HubApi
-
     folder = _snapshot_root("modelscope", repository) / "master"
-    return HubApi().download_file(repository, "model", name, local_dir=folder, force=force)
+    with temporary_environment(
+        {key: os.environ.get(key, value) for key, value in _MODELSCOPE_DEFAULTS.items()}
+    ):
+        from modelscope_hub import HubApi
+
+        return HubApi().download_file(repository, "model", name, local_dir=folder, force=force)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

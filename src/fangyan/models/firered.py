@@ -11,12 +11,15 @@ from torch import Tensor
 
 from fangyan.dialects import MANDARIN
 from fangyan.errors import ModelError
-from fangyan.languages import AUTO, is_chinese
-from fangyan.models.family import Checkpoint, Family, Opening, Request
+from fangyan.languages import is_chinese
+from fangyan.models.checkpoint import NetworkCheckpoint, open_stored
+from fangyan.models.family import DecoderPrefix, Family, Request
 from fangyan.models.pickles import read_pickle, setting
+from fangyan.models.stored import Description
 from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
+from fangyan.nn.conformer import ConformerEncoder
 from fangyan.nn.decoder import Decoder
 from fangyan.search.beam import BeamRules
 from fangyan.search.hypothesis import log_probabilities
@@ -42,11 +45,14 @@ def _length_penalty(length: int) -> float:
 
 class FireRed(Family):
     name = "firered"
+    encoder = ConformerEncoder
+    default_search = "attention"
     time_shift = -0.06  # Its CTC head fires late.
 
     def __init__(self, config: NetworkConfig, vocabulary: Vocabulary) -> None:
         self.config, self.vocabulary = config, vocabulary
         self.start, end = vocabulary.id("<sos>"), vocabulary.id("<eos>")
+        self.prefix = (self.start,)  # It has no language token, and writes Chinese and English as they come.
         # <blank> and <sil> stay possible: the decoder writes them for silence, and they spell nothing.
         suppressed = tuple(vocabulary.ids[name] for name in ("<unk>", "<pad>") if name in vocabulary.ids)
         self.rules = BeamRules(
@@ -54,23 +60,16 @@ class FireRed(Family):
             end=end,
             suppressed=(*suppressed, self.start),
             temperature=1.25,
-            length_divisor=_length_penalty,
+            length_penalty=_length_penalty,
         )
         self.ctc_suppressed = (*self.rules.suppressed, end)
-
-    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
-        # It has no language token, and writes Chinese and English as they come.
-        return [
-            Opening((self.start,), language=None if each.language == AUTO else each.language)
-            for each in requests
-        ]
 
 
 class FireRedLid(FireRed):
     """Its decoder writes a language and, after Chinese, a group of dialects."""
 
-    name = "firered-lid"
     transcribes = False
+    training_settings = frozenset()
 
     def __init__(self, config: NetworkConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
@@ -80,21 +79,24 @@ class FireRedLid(FireRed):
         self._languages = sorted({*range(len(vocabulary))} - {*vocabulary.specials(), *self._group_tokens})
         self.dialects = tuple(_LABEL_OF_GROUP[name] for name in self._groups)
 
-    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
+    def build_prefix(
+        self, decoder: Decoder | None, cache: KVCache, requests: Sequence[Request]
+    ) -> list[DecoderPrefix]:
         # One pass gives the language, and the group if that language is Chinese.
+        assert decoder
         prefix = (self.start, self._chinese)
         hidden, _, _ = feed_trees(decoder, cache, [[prefix]] * len(cache.memory_lengths))
         log_probs = log_probabilities(decoder.output(hidden)) / self.rules.temperature
         languages = [self._languages[each] for each in log_probs[:, 0, self._languages].argmax(-1).tolist()]
         groups = log_probs[:, 1, self._group_tokens].double().softmax(-1)
         return [
-            Opening(
+            DecoderPrefix(
                 prefix,
                 f"zh {self._groups[row.argmax()]}",
                 dict(zip(self.dialects, row.tolist(), strict=True)),
             )
             if is_chinese(request.language) or language == self._chinese
-            else Opening((self.start, language), self.vocabulary.names[language])
+            else DecoderPrefix((self.start, language), self.vocabulary.names[language])
             for request, language, row in zip(requests, languages, groups, strict=True)
         ]
 
@@ -143,30 +145,32 @@ _LID_DECODER = "lid_decoder."
 _CMVN_HEADER = struct.Struct("<5sxixi")
 
 
-def open_firered(folder: Path) -> Checkpoint:
+def open_checkpoint(folder: Path, description: Description | None) -> NetworkCheckpoint:
+    if description:
+        return open_stored(folder, description, FireRed)
     path, cmvn_path = folder / "model.pth.tar", folder / "cmvn.ark"
     package = read_pickle(path)
     stored = package["model_state_dict"]
     is_lid = _is_lid(stored)
     config = _config(_weights(path, stored), ctc=not is_lid)
     # The dictionary's English pieces are in capitals, and the makers lower them.
-    names = [name.lower() for name in read_units(folder / "dict.txt", config.decoder.vocabulary)]
+    names = [name.lower() for name in read_units(folder / "dict.txt", config.vocabulary)]
     # The makers know these tokens by number alone, so a dictionary is free to call them anything.
     named = {setting(package["args"], f"{role}_id"): f"<{role}>" for role in ("pad", "sos", "eos")}
     names = [named.get(token, name) for token, name in enumerate(names)]
+    family = (FireRedLid if is_lid else FireRed)(config, Vocabulary(names))
 
     def read() -> dict[str, Tensor]:
         weights = _weights(path, read_pickle(path)["model_state_dict"])
         weights.tensors["cmvn.mean"], weights.tensors["cmvn.inverse_std"] = read_cmvn(cmvn_path)
         for layer in range(config.encoder.layers):
             _fold_norms(weights, f"encoder.layer_stack.{layer}.mhsa")
-        for layer in range(config.decoder.layers):
+        for layer in range(weights.count("decoder.layer_stack.")):
             for attention in ("self_attn", "cross_attn"):
                 weights.add_zero_bias(f"decoder.layer_stack.{layer}.{attention}.w_ks")
-        return weights.rename(config, _NAMES, _UNUSED)
+        return weights.rename(family.network(), _NAMES, _UNUSED)
 
-    family = FireRedLid if is_lid else FireRed
-    return Checkpoint(family(config, Vocabulary(names)), (path, cmvn_path), read)
+    return NetworkCheckpoint(family, (path, cmvn_path), read)
 
 
 def read_cmvn(path: Path) -> tuple[Tensor, Tensor]:
@@ -209,7 +213,6 @@ def _config(weights: Weights, ctc: bool) -> NetworkConfig:
     heads = len(weights[f"{block}.mhsa.pos_bias_u"])
     return NetworkConfig(
         EncoderConfig(
-            "conformer",
             bands=80,
             width=width,
             heads=heads,

@@ -1,4 +1,4 @@
-"""Opening the makers' pickled files without running any code that they name."""
+"""DecoderPrefix the makers' pickled files without running any code that they name."""
 
 import argparse
 import pickle

@@ -1,15 +1,20 @@
 """Reading the makers' weight files, strictly, into our modules' names."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
 from fangyan.errors import ModelError
-from fangyan.nn.config import NetworkConfig
-from fangyan.nn.network import Network
+from fangyan.models.catalogue import WEIGHT_NAMES
+from fangyan.models.pickles import read_pickle
 
 # Our module or tensor, with {} for a block's number, to the makers'. Several of theirs are stacked into one.
 NameTable = Mapping[str, str | tuple[str, ...]]
@@ -41,16 +46,14 @@ class Weights:
         self.tensors.setdefault(f"{module}.bias", torch.zeros(len(self[f"{module}.weight"])))
 
     def rename(
-        self, config: NetworkConfig, names: NameTable | None, unused: Iterable[str] = ()
+        self, network: nn.Module, names: NameTable | None, unused: Iterable[str] = ()
     ) -> dict[str, Tensor]:
         """The network's state. A missing, misshapen or unknown tensor is an error, bar `unused` prefixes.
 
         Without `names`, the tensors already have the network's own.
         """
-        with torch.device("meta"):
-            wanted = Network(config).state_dict()
         state, taken = {}, set()
-        for name, model in wanted.items():
+        for name, model in network.state_dict().items():
             keys = [name] if names is None else _sources(name, names)
             parts = [self._fit(key, (len(model) // len(keys), *model.shape[1:])) for key in keys]
             state[name] = parts[0] if len(parts) == 1 else torch.cat(parts)
@@ -97,3 +100,39 @@ def decoder_attention(own: str, cross: str, layers: tuple[str, str, str, str]) -
         **within("own", own, {"qkv": (query, key, value), "out": out}),
         **within("cross", cross, {"query": query, "key_value": (key, value), "out": out}),
     }
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a model's files into a `ModelError` that names the cause."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ModelError(f"The model is incomplete: {error.filename or error} is missing.") from error
+    except KeyError as error:
+        raise ModelError(
+            f"The model in {folder} is not of a supported kind: it lacks the setting {error}."
+        ) from error
+    except (ValueError, TypeError, AttributeError, SafetensorError) as error:
+        raise ModelError(f"The model in {folder} has a damaged file: {error}") from error
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The weights in a folder that transformers wrote: safetensors or a pickle, whole or in shards."""
+    for name in WEIGHT_NAMES:
+        if (folder / name).is_file():
+            return [folder / name]
+        if (index := folder / f"{name}.index.json").is_file():
+            shards = set(json.loads(index.read_bytes())["weight_map"].values())
+            return [folder / Path(shard).name for shard in sorted(shards)]
+    raise FileNotFoundError(f"{folder / WEIGHT_NAMES[0]}")
+
+
+def read_tensors(files: Iterable[Path]) -> dict[str, Tensor]:
+    parts = (load_file(path) if path.suffix == ".safetensors" else read_pickle(path) for path in files)
+    return {key: tensor for part in parts for key, tensor in part.items()}
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A JSON file of settings that a published folder may lack."""
+    return json.loads(path.read_bytes()) if path.is_file() else {}

@@ -3,28 +3,32 @@
 import json
 import math
 import re
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from safetensors.torch import load_file
 from torch import Tensor
 
-from fangyan.audio import SAMPLE_RATE
+from fangyan.audio import SAMPLE_RATE, Samples
 from fangyan.audio.features import log_mel
 from fangyan.dialects import CANTONESE_LABEL
 from fangyan.languages import AUTO, CANTONESE, CHINESE
 from fangyan.models.catalogue import CATALOGUE
+from fangyan.models.checkpoint import NetworkCheckpoint, open_stored
 from fangyan.models.digests import file_digest
-from fangyan.models.family import Checkpoint, Family, Opening, Request, Samples
+from fangyan.models.family import Adaptation, DecoderPrefix, Family, Request
+from fangyan.models.stored import Description
 from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
 from fangyan.models.whisper_languages import Spans, detect_languages
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
+from fangyan.nn.whisper import WhisperEncoder
 from fangyan.search.beam import BeamRules
 from fangyan.search.time_tokens import TimeTokens
 from fangyan.text.vocabulary import ByteVocabulary
@@ -51,7 +55,14 @@ class Whisper(Family):
     name = "whisper"
     frame_seconds = 0.02
     time_shift = 0.04  # Attention turns to a syllable just before it sounds.
-    follows_text = mixes_scripts = True
+    encoder = WhisperEncoder
+    default_search = "attention"
+    takes_prompt = mixes_scripts = writes_punctuation = True
+    training_settings = Family.training_settings | {"padding_seconds"}
+    frozen_modules = ("encoder.stem.positions",)  # Fixed sinusoids.
+    label_smoothing = 0.0  # It would flatten what Whisper knows of 50,000 tokens that the data never uses.
+
+    vocabulary: ByteVocabulary
 
     def __init__(
         self,
@@ -62,7 +73,8 @@ class Whisper(Family):
     ) -> None:
         """A general model tells languages apart and writes time tokens. Our training teaches neither."""
         self.config, self.vocabulary, self.settings = config, vocabulary, settings
-        self._is_general = is_general
+        assert config.decoder
+        self._is_general, self._positions = is_general, config.decoder.positions
         self.prefix = tuple(map(vocabulary.id, _PREFIX))
         self._language_tokens = {
             match[1]: token
@@ -76,11 +88,11 @@ class Whisper(Family):
             end=end,
             suppressed=tuple({*settings.suppressed, *vocabulary.specials()} - {end}),
             suppressed_first=tuple(settings.suppressed_first),
-            length_divisor=partial(max, 1),
+            length_penalty=partial(max, 1),
             refill=True,
-            # In a short window, waiting lets the divisor reward a hypothesis that says everything again.
-            hasty=settings.padding_seconds is not None,
-            usual_least=_usual_least,
+            # In a short window, waiting lets the penalty reward a hypothesis that says everything again.
+            early_stopping=settings.padding_seconds is not None,
+            min_length=_min_length,
             time_tokens=TimeTokens(self.prefix[-1] + 1, end),
         )
         layers, heads = config.decoder.layers, config.decoder.heads
@@ -100,21 +112,42 @@ class Whisper(Family):
         return window
 
     def token_limit(self, frames: int, seconds: float) -> int:
-        return min(
-            self.config.decoder.positions - len(self.prefix), math.ceil(_TOKENS_PER_SECOND * (seconds + 1))
-        )
+        return min(self._positions - len(self.prefix), math.ceil(_TOKENS_PER_SECOND * (seconds + 1)))
 
-    def open(self, decoder: Decoder, cache: DecoderCache, requests: Sequence[Request]) -> list[Opening]:
+    def build_prefix(
+        self, decoder: Decoder | None, cache: KVCache, requests: Sequence[Request]
+    ) -> list[DecoderPrefix]:
         detected: list[tuple[str, Spans]] = [(CHINESE, ())] * len(requests)
-        if self._is_general and any(each.language == AUTO for each in requests):
+        if decoder and self._is_general and any(each.language == AUTO for each in requests):
             speech = [each.samples for each in requests]
             detected = detect_languages(decoder, cache, self.prefix[0], self._language_tokens, speech)
         return [
-            self._opening(request, *(found if request.language == AUTO else (request.language, ())))
+            self._prefix(request, *(found if request.language == AUTO else (request.language, ())))
             for request, found in zip(requests, detected, strict=True)
         ]
 
-    def _opening(self, request: Request, language: str, foreign: Spans) -> Opening:
+    def adapted(self, to: Adaptation) -> Self:
+        """Bytes spell everything, but the search must no longer forbid a token that the targets use."""
+        targets, settings = list(map(self.vocabulary.encode, to.texts)), self.settings
+        settings = replace(
+            settings,
+            suppressed=sorted(set(settings.suppressed).difference(*targets)),
+            suppressed_first=sorted(set(settings.suppressed_first) - {tokens[0] for tokens in targets}),
+            padding_seconds=to.padding_seconds or settings.padding_seconds,
+        )
+        return type(self)(to.config, self.vocabulary, settings)
+
+    def store(self, folder: Path) -> Description:
+        for path in self.vocabulary.files:
+            shutil.copyfile(path, folder / path.name)
+        return {"settings": asdict(self.settings)}
+
+    @classmethod
+    def restore(cls, folder: Path, config: NetworkConfig, description: Description) -> Self:
+        vocabulary = ByteVocabulary(folder, config.vocabulary)
+        return cls(config, vocabulary, WhisperSettings(**description["settings"]))
+
+    def _prefix(self, request: Request, language: str, foreign: Spans) -> DecoderPrefix:
         if language == CHINESE and request.dialect == CANTONESE_LABEL:
             language = CANTONESE
         start, chinese, task, untimed = self.prefix
@@ -126,18 +159,18 @@ class Whisper(Family):
             style = CANTONESE_PROMPT
         shown = self.vocabulary.encode(f" {style}") if style else []
         if prompt:  # Half of the decoder's positions are for prompts.
-            room = self.config.decoder.positions // 2 - 1 - len(shown)
+            room = self._positions // 2 - 1 - len(shown)
             shown += self.vocabulary.encode(prompt if style else f" {prompt}")[-room:]
         is_timed = self._is_general and len(request.samples) > LONGEST_UNTIMED_SECONDS * SAMPLE_RATE
         prefix: tuple[int, ...] = (start, token, task) if is_timed else (start, token, task, untimed)
         if shown:
             prefix = (self.vocabulary.id("<|startofprev|>"), *shown, *prefix)
-        return Opening(
+        return DecoderPrefix(
             prefix, language=language, prompt=prompt, style_prompt=style, is_timed=is_timed, foreign=foreign
         )
 
 
-def _usual_least(limit: int) -> float:
+def _min_length(limit: int) -> float:
     """Two tokens for each second after the fourth. In a shorter clip, waiting invents text."""
     return 2 * (limit / _TOKENS_PER_SECOND - 5)
 
@@ -168,7 +201,9 @@ _NAMES = {
 }
 
 
-def open_whisper(folder: Path) -> Checkpoint:
+def open_checkpoint(folder: Path, description: Description | None) -> NetworkCheckpoint:
+    if description:
+        return open_stored(folder, description, Whisper)
     path, config_path = folder / "model.safetensors", folder / "config.json"
     config = _config(json.loads(config_path.read_bytes()))
     generation = json.loads((folder / "generation_config.json").read_bytes())
@@ -178,7 +213,8 @@ def open_whisper(folder: Path) -> Checkpoint:
         generation.get("alignment_heads") or (),
         _MEASURED_PADDING.get(file_digest(path)),
     )
-    vocabulary = ByteVocabulary(folder / "tokenizer.json", config.decoder.vocabulary)
+    vocabulary = ByteVocabulary(folder, config.vocabulary)
+    family = Whisper(config, vocabulary, settings, is_general=True)
 
     def read() -> dict[str, Tensor]:
         weights = Weights(path, load_file(path))
@@ -188,9 +224,9 @@ def open_whisper(folder: Path) -> Checkpoint:
         is_copy = stored_output is not None and stored_output.equal(
             weights["model.decoder.embed_tokens.weight"]
         )
-        return weights.rename(config, _NAMES, ["proj_out.weight"] if is_copy else [])
+        return weights.rename(family.network(), _NAMES, ["proj_out.weight"] if is_copy else [])
 
-    return Checkpoint(Whisper(config, vocabulary, settings, is_general=True), (path, config_path), read)
+    return NetworkCheckpoint(family, (path, config_path), read)
 
 
 def _config(sizes: dict[str, Any]) -> NetworkConfig:
@@ -199,9 +235,7 @@ def _config(sizes: dict[str, Any]) -> NetworkConfig:
         return {"width": sizes["d_model"]} | {ours: sizes[f"{side}_{key}"] for ours, key in names.items()}
 
     return NetworkConfig(
-        EncoderConfig(
-            "whisper", sizes["num_mel_bins"], positions=sizes["max_source_positions"], **stack("encoder")
-        ),
+        EncoderConfig(sizes["num_mel_bins"], positions=sizes["max_source_positions"], **stack("encoder")),
         DecoderConfig(
             sizes["vocab_size"],
             activation="gelu",

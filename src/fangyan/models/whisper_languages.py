@@ -1,14 +1,14 @@
-"""Asking Whisper the language of each stretch of speech, and of each phrase in it."""
+"""Asking Whisper the language of each segment of speech, and of each phrase in it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
 
+from fangyan.audio import Samples
 from fangyan.audio.pauses import pause_frames, phrases
 from fangyan.languages import CHINESE, chinese_share, clear_language
-from fangyan.models.family import Samples
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.nn.decoder import Decoder
 from fangyan.search.hypothesis import log_probabilities
 
@@ -20,7 +20,7 @@ _CLEARLY_CHINESE = 0.5
 
 
 def detect_languages(
-    decoder: Decoder, cache: DecoderCache, start: int, tokens: Mapping[str, int], speech: Sequence[Samples]
+    decoder: Decoder, cache: KVCache, start: int, tokens: Mapping[str, int], speech: Sequence[Samples]
 ) -> list[tuple[str, Spans]]:
     """For each clip, the language to write it in, and the seconds that are clearly in another.
 
@@ -39,9 +39,7 @@ def detect_languages(
         for memory, own in zip(cache.memories, shown, strict=True)
     ]
     alone = torch.eye(count, dtype=torch.bool, device=cache.device)[None]
-    states = decoder(
-        torch.full((len(speech), count), start, device=cache.device), DecoderCache(memories), alone
-    )
+    states = decoder(torch.full((len(speech), count), start, device=cache.device), KVCache(memories), alone)
     rows = log_probabilities(decoder.output(states)[..., list(tokens.values())]).exp().tolist()
     return [
         _choose([dict(zip(tokens, row, strict=True)) for row in own_rows[: 1 + len(own)]], own)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fangyan.nn.config import EncoderConfig
+from fangyan.nn.encoder_context import EncoderCache, EncoderContext, NextChunks, WholeClips
 from fangyan.nn.layers import (
     DepthwiseConv,
     FeedForward,
@@ -18,7 +19,7 @@ from fangyan.nn.layers import (
     split_heads,
     valid_frames,
 )
-from fangyan.nn.surroundings import EncoderCache, NextChunks, Surroundings, WholeClips
+from fangyan.nn.network import Encoder
 
 
 class AbsoluteAttention(PositionAttention):
@@ -33,10 +34,10 @@ class AbsoluteAttention(PositionAttention):
         difference = (self.position_bias - self.content_bias)[..., None] * projected.shape[-1] ** -0.5
         return torch.cat([projected, projected @ difference], dim=-1)
 
-    def forward(self, x: Tensor, terms: Tensor, around: Surroundings) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, terms: Tensor, context: EncoderContext) -> Tensor:  # type: ignore[override]
         query, key, value = split_heads(self.qkv(self.norm(x)), 3, self.heads)
         query, key = query + self.content_bias[:, None], key + terms[..., :-1]
-        return self.out(join_heads(around.attend(self, query, key, value, terms[..., -1:])))
+        return self.out(join_heads(context.attend(self, query, key, value, terms[..., -1:])))
 
 
 class GatedMlp(nn.Module):
@@ -51,10 +52,10 @@ class GatedMlp(nn.Module):
         self.conv = DepthwiseConv(half, config.kernel)
         self.down = nn.Linear(half, config.width)
 
-    def forward(self, x: Tensor, around: Surroundings) -> Tensor:
+    def forward(self, x: Tensor, context: EncoderContext) -> Tensor:
         content, gate = F.gelu(self.up(self.norm(x))).chunk(2, dim=-1)
         # The published causal weights were trained with the norm's bias, not zero, before the first frame.
-        return self.down(content * around.convolve(self.conv, self.gate_norm(gate), self.gate_norm.bias))
+        return self.down(content * context.convolve(self.conv, self.gate_norm(gate), self.gate_norm.bias))
 
 
 class BranchformerBlock(nn.Module):
@@ -69,17 +70,18 @@ class BranchformerBlock(nn.Module):
         self.after = FeedForward(width, config.hidden, "swish", eps)
         self.norm = nn.LayerNorm(width, eps)
 
-    def forward(self, x: Tensor, terms: Tensor, around: Surroundings) -> Tensor:
+    def forward(self, x: Tensor, terms: Tensor, context: EncoderContext) -> Tensor:
         x = x.add(self.before(x), alpha=0.5)
-        branches = torch.cat([self.attention(x, terms, around), self.local(x, around)], dim=-1)
-        x = x + self.merge(branches + around.convolve(self.merge_conv, branches))
+        branches = torch.cat([self.attention(x, terms, context), self.local(x, context)], dim=-1)
+        x = x + self.merge(branches + context.convolve(self.merge_conv, branches))
         return self.norm(x.add(self.after(x), alpha=0.5))
 
 
-class BranchformerEncoder(nn.Module):
+class BranchformerEncoder(Encoder):
     def __init__(self, config: EncoderConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         self.causal, self.width = config.causal, config.width
+        self._streaming_terms: Tensor | None = None
         self.stem = Subsampling(config.bands, config.stem_channels, config.width)
         self.blocks = nn.ModuleList(BranchformerBlock(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width, config.norm_eps)
@@ -88,21 +90,20 @@ class BranchformerEncoder(nn.Module):
         """With `chunk`, attention sees no further than the end of each chunk of that many output frames."""
         x, lengths = self.stem(features, lengths)
         frames = x.shape[1]
-        around = WholeClips(frames, valid_frames(lengths, frames), self.causal, chunk, x.device)
-        return self._stack(x, self.position_terms(frames), around), lengths
+        context = WholeClips(frames, valid_frames(lengths, frames), self.causal, chunk, x.device)
+        return self._stack(x, self.position_terms(frames), context), lengths
 
-    def extend(
-        self, features: Sequence[Tensor], caches: Sequence[EncoderCache], terms: Tensor
-    ) -> Sequence[Tensor]:
-        """Go on with several utterances of a causal model, and give each one's new (frames, width).
+    def extend(self, features: Sequence[Tensor], caches: Sequence[EncoderCache]) -> Sequence[Tensor]:
+        """Features (frames, bands) start at the first one that the next output frame reads.
 
-        Features (frames, bands) start at the first one that the next output frame reads. They must make
-        whole chunks, except at the end of an utterance. `terms` are the stacked `position_terms`.
+        They must make whole chunks, except at the end of an utterance.
         """
+        if (terms := self._streaming_terms) is None:
+            terms = self._streaming_terms = torch.stack(list(self.position_terms(caches[0].capacity)))
         stems = [self.stem(each[None], torch.tensor([len(each)]))[0] for each in features]
         counts = [each.shape[1] for each in stems]
-        around = NextChunks(caches, counts, terms.device)
-        encoded = self._stack(torch.cat(stems, dim=1), terms.index_select(-2, around.times), around)
+        context = NextChunks(caches, counts, terms.device)
+        encoded = self._stack(torch.cat(stems, dim=1), terms.index_select(-2, context.times), context)
         for cache, count in zip(caches, counts, strict=True):
             cache.length += count
         return encoded[0].split(counts)
@@ -114,8 +115,8 @@ class BranchformerEncoder(nn.Module):
         attentions = (each for each in self.modules() if isinstance(each, AbsoluteAttention))
         return (attention.position_terms(positions) for attention in attentions)
 
-    def _stack(self, x: Tensor, terms: Iterable[Tensor], around: Surroundings) -> Tensor:
+    def _stack(self, x: Tensor, terms: Iterable[Tensor], context: EncoderContext) -> Tensor:
         x = x * math.sqrt(self.width)
         for block, block_terms in zip(self.blocks, terms, strict=True):
-            x = block(x, block_terms, around)
+            x = block(x, block_terms, context)
         return self.norm(x)

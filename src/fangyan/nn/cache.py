@@ -1,4 +1,4 @@
-"""What the decoder remembers between calls."""
+"""The decoder's KV cache: the keys and values of the encoder's output, and of the tokens so far."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Memory:
         return Memory([layer[:, clips] for layer in self.layers], mask, [self.lengths[i] for i in clips])
 
 
-class DecoderCache:
+class KVCache:
     """Keys and values of the tokens decoded so far, in preallocated slots.
 
     All hypotheses of a clip share its slots, and a mask says which slots each one continues. So a beam
@@ -65,7 +65,11 @@ class DecoderCache:
         }
         return self._slots
 
-    def select(self, clips: Sequence[int]) -> DecoderCache:
+    def fresh(self, *clips: int) -> KVCache:
+        """A cache with no tokens in it for some of the clips, named in rising order."""
+        return KVCache(self.memories).select(clips)
+
+    def select(self, clips: Sequence[int]) -> KVCache:
         """A cache for some of the clips, named in rising order."""
         memories, first = [], 0
         for memory in self.memories:
@@ -73,7 +77,7 @@ class DecoderCache:
             if chosen := [clip - first for clip in clips if first <= clip < first + count]:
                 memories.append(memory.select(chosen))
             first += count
-        cache = DecoderCache(memories)
+        cache = KVCache(memories)
         for layer, slots in self._slots.items():
             cache.append(layer, slots[:, list(clips), :, : self.length])
         cache.length = self.length

@@ -1,12 +1,11 @@
 """The sizes and switches from which a network is built."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class EncoderConfig:
-    kind: Literal["e-branchformer", "conformer", "whisper"]
     bands: int  # Filterbank or mel bands of the input.
     width: int
     heads: int
@@ -45,6 +44,20 @@ class ContextConfig:
 @dataclass(frozen=True)
 class NetworkConfig:
     encoder: EncoderConfig
-    decoder: DecoderConfig
+    decoder: DecoderConfig | None
     ctc: bool
     context: ContextConfig | None = None  # The module for encoder hotwords.
+    ctc_vocabulary: int = 0  # Only without a decoder, whose vocabulary the CTC head otherwise shares.
+
+    @property
+    def vocabulary(self) -> int:
+        return self.decoder.vocabulary if self.decoder else self.ctc_vocabulary
+
+    @property
+    def is_tied(self) -> bool:
+        return self.decoder is not None and self.decoder.tied
+
+    def with_vocabulary(self, size: int) -> NetworkConfig:
+        if self.decoder:
+            return replace(self, decoder=replace(self.decoder, vocabulary=size))
+        return replace(self, ctc_vocabulary=size)

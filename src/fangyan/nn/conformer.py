@@ -15,6 +15,7 @@ from fangyan.nn.layers import (
     valid_frames,
     zero_padding,
 )
+from fangyan.nn.network import Encoder
 
 
 class Convolution(nn.Module):
@@ -49,9 +50,9 @@ class ConformerBlock(nn.Module):
         return self.norm(x.add(self.after(x), alpha=0.5))
 
 
-class ConformerEncoder(nn.Module):
+class ConformerEncoder(Encoder):
     def __init__(self, config: EncoderConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         self.stem = Subsampling(config.bands, config.stem_channels, config.width)
         self.blocks = nn.ModuleList(ConformerBlock(config) for _ in range(config.layers))
 

@@ -1,12 +1,13 @@
 """The pre-norm Transformer decoder of Dolphin, FireRed and Whisper."""
 
 import math
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fangyan.nn.cache import DecoderCache, Memory
+from fangyan.nn.cache import KVCache, Memory
 from fangyan.nn.config import DecoderConfig
 from fangyan.nn.layers import (
     DotProduct,
@@ -20,6 +21,15 @@ from fangyan.nn.layers import (
 )
 
 
+class TokenDecoder(Protocol):
+    """All that a search needs of a decoder. `Decoder.forward` describes the call."""
+
+    @property
+    def output(self) -> Any: ...
+
+    def __call__(self, tokens: Tensor, cache: KVCache, visible: Tensor, /) -> Tensor: ...
+
+
 class SelfAttention(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
@@ -28,7 +38,7 @@ class SelfAttention(nn.Module):
         self.qkv = nn.Linear(config.width, 3 * config.width)
         self.out = nn.Linear(config.width, config.width)
 
-    def forward(self, x: Tensor, cache: DecoderCache, layer: int, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, cache: KVCache, layer: int, mask: Tensor) -> Tensor:
         parts = split_heads(self.qkv(self.norm(x)), 3, self.heads)
         key, value = cache.append(layer, parts[1:])
         return self.out(join_heads(F.scaled_dot_product_attention(parts[0], key, value, mask)))
@@ -47,7 +57,7 @@ class CrossAttention(nn.Module):
     def project(self, encoded: Tensor) -> Tensor:
         return self.attend.store(split_heads(self.key_value(encoded), 2, self.heads))
 
-    def forward(self, x: Tensor, cache: DecoderCache, layer: int) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, cache: KVCache, layer: int) -> tuple[Tensor, Tensor]:
         query = split_heads(self.query(self.norm(x)), 1, self.heads)[0]
         groups = query.split([len(memory.lengths) for memory in cache.memories])
         attended = [
@@ -64,7 +74,7 @@ class DecoderBlock(nn.Module):
         self.cross = CrossAttention(config)
         self.feed_forward = FeedForward(config.width, config.hidden, config.activation, config.norm_eps)
 
-    def forward(self, x: Tensor, cache: DecoderCache, layer: int, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, cache: KVCache, layer: int, mask: Tensor) -> tuple[Tensor, Tensor]:
         x = x + self.own(x, cache, layer, mask)
         heard, query = self.cross(x, cache, layer)
         x = x + heard
@@ -84,14 +94,14 @@ class Decoder(nn.Module):
         if config.tied:
             self.output.weight = self.embedding.weight
 
-    def remember(self, encoded: Tensor, lengths: Tensor) -> Memory:
+    def precompute_cross_kv(self, encoded: Tensor, lengths: Tensor) -> Memory:
         layers = [module.project(encoded) for module in self.modules() if isinstance(module, CrossAttention)]
         return Memory(layers, key_mask(valid_frames(lengths, encoded.shape[1])), lengths.tolist())
 
     def forward(
         self,
         tokens: Tensor,
-        cache: DecoderCache,
+        cache: KVCache,
         visible: Tensor | None = None,
         queries: list[Tensor] | None = None,
     ) -> Tensor:

@@ -1,40 +1,42 @@
-"""An encoder, the decoder and, where the model has them, a CTC head and a hotword module."""
+"""An encoder and, where the model has them, a decoder, a CTC head and a hotword module."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Self
 
-import torch
 from torch import Tensor, nn
 
-from fangyan.nn.branchformer import BranchformerEncoder
-from fangyan.nn.config import NetworkConfig
-from fangyan.nn.conformer import ConformerEncoder
+from fangyan.nn.config import EncoderConfig, NetworkConfig
 from fangyan.nn.context import ContextModule
 from fangyan.nn.decoder import Decoder
-from fangyan.nn.whisper import WhisperEncoder
+from fangyan.nn.encoder_context import EncoderCache
 
-ENCODERS: dict[str, type[BranchformerEncoder | ConformerEncoder | WhisperEncoder]] = {
-    "e-branchformer": BranchformerEncoder,
-    "conformer": ConformerEncoder,
-    "whisper": WhisperEncoder,
-}
+
+class Encoder(nn.Module):
+    """Called with padded features and their lengths, it gives states (clips, frames, width) and theirs."""
+
+    stem: nn.Module
+    blocks: nn.ModuleList
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+
+    def extend(self, features: Sequence[Tensor], caches: Sequence[EncoderCache]) -> Sequence[Tensor]:
+        """Go on with several utterances, and give each one's new (frames, width). For causal encoders."""
+        raise NotImplementedError
 
 
 class Network(nn.Module):
-    def __init__(self, config: NetworkConfig) -> None:
+    def __init__(self, config: NetworkConfig, encoder: type[Encoder]) -> None:
         super().__init__()
-        self.config = config
-        self.encoder = ENCODERS[config.encoder.kind](config.encoder)
-        self.decoder = Decoder(config.decoder)
-        self.ctc = nn.Linear(config.encoder.width, config.decoder.vocabulary) if config.ctc else None
-        sizes = (config.decoder.vocabulary, config.encoder.width)
-        self.context = ContextModule(config.context, *sizes) if config.context else None
+        self.config, width = config, config.encoder.width
+        self.encoder = encoder(config.encoder)
+        self.decoder = Decoder(config.decoder) if config.decoder else None
+        self.ctc = nn.Linear(width, config.vocabulary) if config.ctc else None
+        self.context = ContextModule(config.context, config.vocabulary, width) if config.context else None
 
-    @classmethod
-    def from_state(cls, config: NetworkConfig, state: Mapping[str, Tensor]) -> Network:
-        """A network for inference that uses the given tensors as they are."""
-        with torch.device("meta"):
-            network = cls(config)
-        network.load_state_dict(state, assign=True)
-        if config.decoder.tied:
-            network.decoder.output.weight = network.decoder.embedding.weight
-        return network.eval().requires_grad_(False)
+    def assign(self, state: Mapping[str, Tensor]) -> Self:
+        """Use the given tensors as they are, for inference."""
+        self.load_state_dict(state, assign=True)
+        if self.decoder and self.config.is_tied:
+            self.decoder.output.weight = self.decoder.embedding.weight
+        return self.eval().requires_grad_(False)

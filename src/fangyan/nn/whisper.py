@@ -14,6 +14,7 @@ from fangyan.nn.layers import (
     valid_frames,
     zero_padding,
 )
+from fangyan.nn.network import Encoder
 
 
 class WhisperStem(nn.Module):
@@ -51,9 +52,9 @@ class WhisperBlock(nn.Module):
         return x + self.feed_forward(x)
 
 
-class WhisperEncoder(nn.Module):
+class WhisperEncoder(Encoder):
     def __init__(self, config: EncoderConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         self.stem = WhisperStem(config)
         self.blocks = nn.ModuleList(WhisperBlock(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width, config.norm_eps)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,22 +13,12 @@ from fangyan.corpus.manifest import SUBMISSION_FILES, list_files
 from fangyan.dialects import CHALLENGE_LABELS
 from fangyan.errors import UsageError
 from fangyan.files import check_output, descriptor_of, is_stream
-from fangyan.output.formats import FORMAT_OF_SUFFIX, SUBTITLE_FORMATS, Target, names_folder
+from fangyan.output.formats import FORMAT_OF_SUFFIX
 from fangyan.output.names import file_stems
 from fangyan.output.rows import Layout
 from fangyan.output.sink import Sink
-from fangyan.output.subtitles import SubtitleFolderWriter, SubtitleWriter
-from fangyan.output.writers import (
-    ChallengeDialectWriter,
-    ChallengeWriter,
-    DialectJsonlWriter,
-    DialectTextWriter,
-    JsonlWriter,
-    KeyedTextWriter,
-    PlainTextWriter,
-    SegmentDialectWriter,
-    Writer,
-)
+from fangyan.output.targets import Target, names_folder
+from fangyan.output.writers import ChallengeDialectWriter, FolderWriter, Style, Writer
 
 _CHALLENGE_TEXTS, _CHALLENGE_DIALECTS = SUBMISSION_FILES
 
@@ -35,41 +26,34 @@ _CHALLENGE_TEXTS, _CHALLENGE_DIALECTS = SUBMISSION_FILES
 class Destination:
     """Raises `UsageError` on creation if the results could not be written, or would replace an input."""
 
-    def __init__(
-        self,
-        target: Target,
-        clips: Sequence[Clip],
-        inputs: Sequence[Path],
-        dialects_only: bool = False,
-    ) -> None:
+    def __init__(self, target: Target, clips: Sequence[Clip], inputs: Sequence[Path], style: Style) -> None:
         format, output = target
         self.stdout = sys.stdout  # Taken now, since an engine may point the name elsewhere.
-        self._dialects_only = dialects_only
         self.format = format
         self.path = None if output is None or output == "-" else Path(output)
         self._is_folder = bool(output and names_folder(output))
         # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
-        self._keyed = [clip.audio for clip in clips] != list(inputs[:1])
+        self._style = replace(style, keyed=[clip.audio for clip in clips] != list(inputs[:1]))
         self._clips = clips
         self._inputs = inputs
-        self._subtitle_files: dict[str, Path] = {}
+        self._clip_files: dict[str, Path] = {}
         self._files: dict[Path, Path] = {}
-        if format == "challenge":
+        if format.is_submission:
             self._add(
                 self._folder("--format challenge")
-                / (_CHALLENGE_DIALECTS if dialects_only else _CHALLENGE_TEXTS)
+                / (_CHALLENGE_DIALECTS if style.dialects_only else _CHALLENGE_TEXTS)
             )
-        elif format in SUBTITLE_FORMATS and (
-            len(clips) > 1 or self._is_folder or _is_new_bare_name(self.path)
-        ):
-            folder = self._folder(f"--format {format} with several recordings")
+        elif not format.layout and (len(clips) > 1 or self._is_folder or _is_new_bare_name(self.path)):
+            folder = self._folder(f"--format {format.name} with several recordings")
             stems = file_stems(clip.key for clip in clips)
-            self._subtitle_files = {key: folder / f"{stem}.{format}" for key, stem in stems.items()}
-            for path in self._subtitle_files.values():
-                self._add(path, group=folder / format)
+            self._clip_files = {key: folder / f"{stem}.{format.name}" for key, stem in stems.items()}
+            for path in self._clip_files.values():
+                self._add(path, group=folder / format.name)
         elif self._is_folder:
-            example = Path(output or "", "results.jsonl" if format == "jsonl" else "results.txt")
-            raise UsageError(f"{output} is a folder, but {format} goes in one file, such as -o {example}.")
+            example = Path(output or "", f"results{format.suffixes[0]}")
+            raise UsageError(
+                f"{output} is a folder, but {format.name} goes in one file, such as -o {example}."
+            )
         elif self.path is not None:
             self._add(self.path)
 
@@ -78,49 +62,39 @@ class Destination:
 
         The subtitles in a folder are one group. Any other file is its own.
         """
-        if self.format == "challenge" and not set(dialects).isdisjoint(CHALLENGE_LABELS):
+        if self.format.is_submission and not set(dialects).isdisjoint(CHALLENGE_LABELS):
             self._add(self._folder("--format challenge") / _CHALLENGE_DIALECTS)
         return self._files
 
     def files_of(self, clip: Clip) -> list[Path]:
         """Those of `files` that get this clip's result."""
-        return [self._subtitle_files[clip.key]] if self._subtitle_files else [*self._files]
+        return [self._clip_files[clip.key]] if self._clip_files else [*self._files]
 
     @property
     def layout(self) -> Layout | None:
         """That of each file's rows, or None if a file holds one clip's result and nothing else."""
-        if self.format == "jsonl":
-            return "dialects" if self._dialects_only else "transcripts"
-        if self.format == "challenge":
-            return "challenge"
-        return "keyed" if self.format == "text" and self._keyed else None
+        if self.format.layout == "transcripts" and self._style.dialects_only:
+            return "dialects"
+        return None if self.format.layout == "keyed" and not self._style.keyed else self.format.layout
 
     def follow_existing_layout(self) -> None:
         """Let a lone recording be added to a text file whose lines have keys."""
-        if self.format == "text" and self.path and self.path.is_file() and not is_stream(self.path):
+        if self.format.layout == "keyed" and self.path and self.path.is_file() and not is_stream(self.path):
             with self.path.open("rb") as file:
-                self._keyed |= b"\t" in file.readline()
+                self._style = replace(self._style, keyed=self._style.keyed or b"\t" in file.readline())
 
-    def writer(
+    def writers(
         self, stdout: Sink, open_file: Callable[[Path], Sink], dialects: Collection[str]
-    ) -> Writer | SubtitleFolderWriter:
-        """The writer for a model that can give `dialects`."""
-        if self.format == "challenge":
+    ) -> list[Writer | FolderWriter]:
+        """The writers for a model that can give `dialects`."""
+        writer, style = self.format.writer, self._style
+        if self.format.is_submission:
             # A model without labels has one file, so those that another model left there stay.
-            first, *labels = map(open_file, self.files(dialects))
-            if self._dialects_only:
-                return ChallengeDialectWriter(first)
-            return ChallengeWriter(first, labels[0] if labels else None)
-        sink = stdout if self.path is None else open_file(self.path)
-        if self.format == "jsonl":
-            return DialectJsonlWriter(sink) if self._dialects_only else JsonlWriter(sink)
-        if self.format == "text":
-            if self._dialects_only:
-                return DialectTextWriter(sink) if self._keyed else SegmentDialectWriter(sink)
-            return KeyedTextWriter(sink) if self._keyed else PlainTextWriter(sink)
-        if self._subtitle_files:
-            return SubtitleFolderWriter(self._subtitle_files, self.format, open_file)
-        return SubtitleWriter(sink, self.format)
+            kinds = {_CHALLENGE_TEXTS: writer, _CHALLENGE_DIALECTS: ChallengeDialectWriter}
+            return [kinds[path.name](open_file(path), style) for path in self.files(dialects)]
+        if self._clip_files:
+            return [FolderWriter(lambda key: writer(open_file(self._clip_files[key]), style))]
+        return [writer(stdout if self.path is None else open_file(self.path), style)]
 
     def _folder(self, reason: str) -> Path:
         if self.path is None or (self.path.suffix.lower() in FORMAT_OF_SUFFIX and not self._is_folder):

@@ -1,89 +1,52 @@
-"""The output formats, and which of them a command line asks for in which place."""
+"""The table of output formats. A new format needs a writer, and a row here."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Literal, NamedTuple, cast, get_args
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from fangyan.corpus.media import MEDIA_SUFFIXES
+from fangyan.corpus.clip import Clip
 from fangyan.errors import UsageError, suggest
-
-Format = Literal["text", "jsonl", "srt", "vtt", "challenge"]
-DialectFormat = Literal["text", "jsonl", "challenge"]
-
-SUBTITLE_FORMATS = ("srt", "vtt")
-FORMAT_OF_SUFFIX: dict[str, Format] = {
-    ".txt": "text",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".srt": "srt",
-    ".vtt": "vtt",
-}
-_FOLDER_FORMATS = {*SUBTITLE_FORMATS, "challenge"}
-
-# Any other suffix may be a name of the user's own, such as `hyp.dev`, and gives text.
-_SUBTITLES = "ass cap dfxp ebu idx itt lrc mcc sami sbv scc smi srv3 ssa stl sub sup ttml usf webvtt"
-_ANNOTATIONS = "cha ctm eaf exb flextext mlf rttm stm textgrid trn trs"
-_DOCUMENTS = "doc docx epub htm html markdown md odt pages pdf ppt pptx rst rtf tex wps xhtml"
-_DATA = "arrow csv db et json5 npy npz numbers ods parquet pkl sqlite toml xls xlsx xml yaml yml"
-_EDITS = "edl fcpxml otio"
-_ARCHIVES = "7z bz2 gz rar tar tgz xz zip zst"
-_FOREIGN_SUFFIXES = MEDIA_SUFFIXES | {
-    f".{name}" for name in f"{_SUBTITLES} {_ANNOTATIONS} {_DOCUMENTS} {_DATA} {_EDITS} {_ARCHIVES}".split()
-}
+from fangyan.output.rows import Layout
+from fangyan.output.sink import Sink, StreamSink
+from fangyan.output.subtitles import SrtWriter, VttWriter
+from fangyan.output.writers import ChallengeTextWriter, JsonlWriter, Style, Writer, text_writer
+from fangyan.results import Transcript
 
 
-class Target(NamedTuple):
-    format: Format
-    output: str | None  # As typed, since a Path forgets the slash that marks a folder.
+@dataclass(frozen=True)
+class Format:
+    name: str
+    writer: Callable[[Sink, Style], Writer]
+    suffixes: tuple[str, ...] = ()
+    layout: Layout | None = None  # That of its rows. Without one, each recording gets a file of its own.
+    needs_words: bool = True  # It uses the times of words.
+    is_submission: bool = False  # A folder of files with fixed names, made with the challenge preset.
 
 
-def choose_targets(formats: Sequence[str], outputs: Sequence[str]) -> list[Target]:
-    """Pair the values of `--format` with those of `-o`, or raise `UsageError` if that takes a guess."""
-    named = [_known(name.lower()) for name in formats]
-    if len(outputs) <= 1:
-        named = list(dict.fromkeys(named))
-        output = outputs[0] if outputs else None
-        if len(named) <= 1:
-            return [Target(named[0] if named else _implied(output), output)]
-        if output and output != "-" and not _format_of(output) and _FOLDER_FORMATS.issuperset(named):
-            return [Target(format, f"{output}/") for format in named]
-    elif len(named) == len(outputs):
-        return [*map(Target, named, outputs, strict=True)]
-    elif len(named) in (0, sum(not _format_of(output) for output in outputs)):
-        return [
-            Target(named.pop(0) if named and not _format_of(output) else _implied(output), output)
-            for output in outputs
-        ]
-    raise UsageError(
-        "Give each --format an -o of its own, in the same order, or let the extensions choose: "
-        "-o talk.srt -o talk.jsonl."
+FORMATS = {
+    each.name: each
+    for each in (
+        Format("text", text_writer, (".txt",), "keyed", needs_words=False),
+        Format("jsonl", JsonlWriter, (".jsonl", ".ndjson", ".json"), "transcripts"),
+        Format("srt", SrtWriter, (".srt",)),
+        Format("vtt", VttWriter, (".vtt",)),
+        Format("challenge", ChallengeTextWriter, (), "challenge", needs_words=False, is_submission=True),
     )
+}
+FORMAT_OF_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}
 
 
-def _known(name: str) -> Format:
-    if name not in get_args(Format):
-        raise UsageError(f"Unknown format '{name}'. {suggest(name, get_args(Format))}")
-    return cast(Format, name)
+def find_format(name: str) -> Format:
+    if name.lower() not in FORMATS:
+        raise UsageError(f"Unknown format '{name}'. {suggest(name, FORMATS)}")
+    return FORMATS[name.lower()]
 
 
-def _format_of(output: str) -> Format | None:
-    return FORMAT_OF_SUFFIX.get(_suffix(output))
-
-
-def _implied(output: str | None) -> Format:
-    if output and (suffix := _suffix(output)) in _FOREIGN_SUFFIXES:
-        raise UsageError(
-            f"fangyan does not write {suffix} files. End the name in .txt, .jsonl, .srt or .vtt, "
-            f"or pass --format to say what {output} is to hold."
-        )
-    return _format_of(output or "") or "text"
-
-
-def _suffix(output: str) -> str:
-    return "" if names_folder(output) else Path(output).suffix.lower()
-
-
-def names_folder(output: str) -> bool:
-    return output.endswith(("/", os.sep)) or (output not in ("", "-") and Path(output).is_dir())
+def render(transcript: Transcript, format: str, style: Style | None = None) -> str:
+    """One transcript, just as the command line would write it."""
+    text, clip = io.StringIO(), Clip(transcript.key, channel=transcript.channel)
+    writer = find_format(format).writer(StreamSink(text), style or Style())
+    for segment in transcript.segments:
+        writer.add_segment(clip, segment)
+    writer.finish_clip(transcript)
+    return text.getvalue()

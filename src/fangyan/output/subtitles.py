@@ -2,17 +2,13 @@
 
 import html
 import math
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Literal
+from abc import ABC, abstractmethod
 
 from fangyan.corpus.clip import Clip
 from fangyan.output.cues import Cue, cut_cues
 from fangyan.output.sink import Sink
-from fangyan.output.writers import Writer, channel_label, one_line
+from fangyan.output.writers import Style, Writer, channel_label, one_line
 from fangyan.results import Segment, Transcript
-
-SubtitleFormat = Literal["srt", "vtt"]
 
 # SubRip has no escapes, and players obey <tags> and {\codes}: their full-width forms stay text.
 _SRT_LOOKALIKES = str.maketrans("<>{}\\", "＜＞｛｝＼")
@@ -23,14 +19,13 @@ def _timestamp(milliseconds: int, point: str) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{fraction:03}"
 
 
-class SubtitleWriter(Writer):
+class SubtitleWriter(Writer, ABC):
     """The subtitles of one clip."""
 
-    def __init__(self, sink: Sink, format: SubtitleFormat) -> None:
-        super().__init__(sink)
-        self._format = format
-        self._header = "WEBVTT\n\n" if format == "vtt" else ""
-        self._count = 0
+    _header = ""
+
+    def __init__(self, sink: Sink, style: Style) -> None:
+        super().__init__(sink, style)
         self._waiting: list[Cue] = []
 
     def add_segment(self, clip: Clip, segment: Segment) -> None:
@@ -58,39 +53,24 @@ class SubtitleWriter(Writer):
         self._sink.write(self._header + text)
         self._header = ""
 
+    @abstractmethod
+    def _block(self, cue: Cue) -> str: ...
+
+
+class SrtWriter(SubtitleWriter):
+    _count = 0
+
     def _block(self, cue: Cue) -> str:
         self._count += 1
-        point = "." if self._format == "vtt" else ","
-        times = f"{_timestamp(cue.start, point)} --> {_timestamp(cue.end, point)}"
-        if self._format == "vtt":
-            return f"{times}\n{html.escape(one_line(cue.text), quote=False)}\n\n"
-        return f"{self._count}\n{times}\n{one_line(cue.text).translate(_SRT_LOOKALIKES)}\n\n"
+        return f"{self._count}\n{_times(cue, ',')}\n{one_line(cue.text).translate(_SRT_LOOKALIKES)}\n\n"
 
 
-class SubtitleFolderWriter:
-    """One subtitle file per key."""
+class VttWriter(SubtitleWriter):
+    _header = "WEBVTT\n\n"
 
-    def __init__(
-        self, paths: Mapping[str, Path], format: SubtitleFormat, open_file: Callable[[Path], Sink]
-    ) -> None:
-        self._paths = paths
-        self._open_file = open_file
-        self._format = format
-        self._current: SubtitleWriter | None = None
+    def _block(self, cue: Cue) -> str:
+        return f"{_times(cue, '.')}\n{html.escape(one_line(cue.text), quote=False)}\n\n"
 
-    def add_segment(self, clip: Clip, segment: Segment) -> None:
-        self._writer(clip.key).add_segment(clip, segment)
 
-    def finish_clip(self, transcript: Transcript) -> None:
-        self._writer(transcript.key).finish_clip(transcript)
-        self.close()
-
-    def close(self) -> None:
-        if self._current is not None:
-            self._current.close()
-            self._current = None
-
-    def _writer(self, key: str) -> SubtitleWriter:
-        if self._current is None:
-            self._current = SubtitleWriter(self._open_file(self._paths[key]), self._format)
-        return self._current
+def _times(cue: Cue, point: str) -> str:
+    return f"{_timestamp(cue.start, point)} --> {_timestamp(cue.end, point)}"

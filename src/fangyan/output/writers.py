@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from fangyan.corpus.clip import Clip
 from fangyan.output.sink import Sink
@@ -26,11 +27,19 @@ def json_line(row: Mapping[str, object]) -> str:
     return json.dumps(row, ensure_ascii=False) + "\n"
 
 
+@dataclass(frozen=True)
+class Style:
+    """What a writer needs to know beyond its format."""
+
+    dialects_only: bool = False  # The results are those of `identify`.
+    keyed: bool = False  # Plain text has a line for each clip, which begins with its key.
+
+
 class Writer:
     """Takes each clip's segments as they are ready, then its transcript."""
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self, sink: Sink, style: Style) -> None:
+        self._sink, self._style = sink, style
 
     def add_segment(self, clip: Clip, segment: Segment) -> None:
         pass
@@ -85,40 +94,25 @@ class KeyedTextWriter(Writer):
 
 class JsonlWriter(Writer):
     def finish_clip(self, transcript: Transcript) -> None:
-        self._sink.write(transcript.to_json() + "\n")
+        if not self._style.dialects_only:
+            self._sink.write(transcript.to_json() + "\n")
+            return
+        row = transcript.to_dict()
+        for part in (row, *row["segments"]):
+            part["text"] = None  # It is unknown, and not empty.
+        self._sink.write(json_line(row))
 
 
-class ChallengeWriter(Writer):
-    """A ChinaVoices submission. Every key gets a row; an empty answer is scored as wrong."""
-
-    def __init__(self, texts: Sink, dialects: Sink | None) -> None:
-        super().__init__(texts)
-        self._dialects = None if dialects is None else ChallengeDialectWriter(dialects)
+class ChallengeTextWriter(Writer):
+    """Half of a ChinaVoices submission. Every key gets a row; an empty answer is scored as wrong."""
 
     def finish_clip(self, transcript: Transcript) -> None:
         self._sink.write(json_line({"key": transcript.key, "text": transcript.text}))
-        if self._dialects is not None:
-            self._dialects.finish_clip(transcript)
-
-    def close(self) -> None:
-        super().close()
-        if self._dialects is not None:
-            self._dialects.close()
 
 
 class ChallengeDialectWriter(Writer):
     def finish_clip(self, transcript: Transcript) -> None:
         self._sink.write(json_line({"key": transcript.key, "dialect": transcript.dialect or ""}))
-
-
-class DialectJsonlWriter(Writer):
-    """Rows for recordings that were not transcribed, whose text is unknown and not empty."""
-
-    def finish_clip(self, transcript: Transcript) -> None:
-        row = transcript.to_dict()
-        for part in (row, *row["segments"]):
-            part["text"] = None
-        self._sink.write(json_line(row))
 
 
 class DialectTextWriter(Writer):
@@ -136,8 +130,8 @@ class DialectTextWriter(Writer):
 class SegmentDialectWriter(DialectTextWriter):
     """For one recording. If it has several segments, a line for each comes before its own."""
 
-    def __init__(self, sink: Sink) -> None:
-        super().__init__(sink)
+    def __init__(self, sink: Sink, style: Style) -> None:
+        super().__init__(sink, style)
         self._count = 0
         self._waiting: list[Segment] = []
 
@@ -148,3 +142,31 @@ class SegmentDialectWriter(DialectTextWriter):
             each = self._waiting.pop(0)
             span = f"{channel_label(clip, each)}{each.start:.2f}-{each.end:.2f}"
             self._line(span, each.dialect, each.confidence)
+
+
+def text_writer(sink: Sink, style: Style) -> Writer:
+    if style.dialects_only:
+        return (DialectTextWriter if style.keyed else SegmentDialectWriter)(sink, style)
+    return (KeyedTextWriter if style.keyed else PlainTextWriter)(sink, style)
+
+
+class FolderWriter:
+    """One file for each clip. `open_writer` takes the clip's key."""
+
+    def __init__(self, open_writer: Callable[[str], Writer]) -> None:
+        self._open_writer = open_writer
+        self._current: Writer | None = None
+
+    def add_segment(self, clip: Clip, segment: Segment) -> None:
+        self._current = self._current or self._open_writer(clip.key)
+        self._current.add_segment(clip, segment)
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        self._current = self._current or self._open_writer(transcript.key)
+        self._current.finish_clip(transcript)
+        self.close()
+
+    def close(self) -> None:
+        if self._current is not None:
+            self._current.close()
+            self._current = None

@@ -10,16 +10,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fangyan.audio.activity import FRAME_SECONDS, Activity
 from fangyan.audio.loud import LOUD_LEVEL
 from fangyan.audio.pauses import phrases, runs
+from fangyan.audio.segmenter import SpeechSegment
 from fangyan.dialects import CANTONESE_LABEL
+from fangyan.identification.ensemble import Ensemble
 from fangyan.languages import AUTO, CANTONESE, is_chinese
-from fangyan.recognition.cutting import Stretch
-from fangyan.recognition.decoded import Checked, Decoded, SpeechEngine
+from fangyan.models.interface import Decoded, SpeechModel
+from fangyan.options import Options
+from fangyan.recognition.decoding import decode
 from fangyan.recognition.invention import SURE, echoes, is_invented, may_echo
-from fangyan.recognition.options import Options
 from fangyan.recognition.timeline import Unit, gather, lay_out, splice
 from fangyan.results import GapCause
 
@@ -40,13 +43,28 @@ _LEAST_FOR_LANGUAGE = 1.0  # Of speech. Less is taken to be in the language arou
 _SLOWEST = 2.0  # Syllables in a second of speech: the only test for a text that has no times.
 
 
-def check_coverage(
-    engine: SpeechEngine, stretches: Sequence[Stretch], results: Sequence[Decoded], options: Options
-) -> list[Checked]:
-    """`results` are the first decoding of each stretch, with times if the model can give them."""
-    spoken = {each: result for each, result in zip(stretches, results, strict=True) if each.is_speech}
+@dataclass(frozen=True)
+class CheckedSegment:
+    """The result for one speech segment after the coverage check. Times are seconds from its start."""
+
+    first: Decoded  # Of the whole segment, which names its dialect.
+    texts: Sequence[tuple[float, float, Decoded]]  # A start, an end and a text, for each change of language.
+    gaps: Sequence[tuple[float, float, GapCause]] = ()
+
+
+def decode_and_check(
+    model: SpeechModel,
+    segments: Sequence[SpeechSegment],
+    options: Options,
+    ensemble: Ensemble | None = None,
+    encoded: Sequence[Tensor] | None = None,
+) -> list[CheckedSegment]:
+    """Decode the segments as `decode` does, and then whatever of their speech that left without text."""
+    options = replace(options, words=True)  # The check needs times, even if the caller does not.
+    results = decode(model, [each.samples for each in segments], options, ensemble, encoded)
+    spoken = {each: result for each, result in zip(segments, results, strict=True) if each.is_speech}
     activities = [Activity(each.samples, each.probabilities) for each in spoken]
-    firsts = _without_echoes(engine, activities, [*spoken.values()], [options] * len(spoken))
+    firsts = _without_echoes(model, activities, [*spoken.values()], [options] * len(spoken))
     covers = [_Cover(activity, first, options) for activity, first in zip(activities, firsts, strict=True)]
     for _ in range(_ROUNDS):
         holes = [(cover, parts) for cover in covers for parts in cover.untried_holes()]
@@ -55,19 +73,19 @@ def check_coverage(
         tries = [(cover, cover.activity.part(*part)) for cover, parts in holes for part in parts]
         sounds = [activity for _, activity in tries]
         settings = [cover.options_for(activity) for cover, activity in tries]
-        found = _without_echoes(engine, sounds, _decode_each(engine, sounds, settings), settings)
+        found = _without_echoes(model, sounds, _decode_each(model, sounds, settings), settings)
         heard = iter(zip(found, sounds, strict=True))
         for cover, parts in holes:
             cover.offer([(part, *next(heard)) for part in parts])
     checked = (cover.checked() for cover in covers)
     return [
-        next(checked) if stretch.is_speech else Checked(result, [])
-        for stretch, result in zip(stretches, results, strict=True)
+        next(checked) if segment.is_speech else CheckedSegment(result, [])
+        for segment, result in zip(segments, results, strict=True)
     ]
 
 
 def _decode_each(
-    engine: SpeechEngine, sounds: Sequence[Activity], settings: Sequence[Options]
+    model: SpeechModel, sounds: Sequence[Activity], settings: Sequence[Options]
 ) -> list[Decoded]:
     groups: dict[Options, list[int]] = defaultdict(list)
     for index, options in enumerate(settings):
@@ -75,20 +93,20 @@ def _decode_each(
     results: dict[int, Decoded] = {}
     for options, indices in groups.items():
         results |= zip(
-            indices, engine.decode([sounds[index].samples for index in indices], options), strict=True
+            indices, decode(model, [sounds[index].samples for index in indices], options), strict=True
         )
     return [results[index] for index in range(len(sounds))]
 
 
 def _without_echoes(
-    engine: SpeechEngine, sounds: Sequence[Activity], results: Sequence[Decoded], settings: Sequence[Options]
+    model: SpeechModel, sounds: Sequence[Activity], results: Sequence[Decoded], settings: Sequence[Options]
 ) -> list[Decoded]:
     """A text that repeats its prompt stands only if the model hears much the same without one."""
     results = list(results)
     suspects = [index for index, result in enumerate(results) if may_echo(result)]
     bare = [replace(settings[index].in_language(results[index].language), prompt="") for index in suspects]
     for index, plain in zip(
-        suspects, _decode_each(engine, [sounds[index] for index in suspects], bare), strict=True
+        suspects, _decode_each(model, [sounds[index] for index in suspects], bare), strict=True
     ):
         if echoes(results[index], plain):
             results[index] = replace(plain, dialect_probabilities=results[index].dialect_probabilities)
@@ -101,7 +119,7 @@ def _frames(seconds: float) -> int:
 
 @dataclass(eq=False)
 class _Cover:
-    """One stretch's words so far, against its speech."""
+    """One segment's words so far, against its speech."""
 
     activity: Activity
     first: Decoded
@@ -111,7 +129,7 @@ class _Cover:
         self._length = len(self.activity.speech)
         self._tried = {(0, self._length)}
         self._units = self._units_of(self.first, (0, self._length), self.activity)
-        self._is_detected = self.options.detect_speech and not self.options.challenge
+        self._is_detected = self.options.detect_speech
         self._least_confidence = _LEAST_CONFIDENCE * self.first.hypothesis.confidence if self._units else 0
         self._is_noise = False
         if self._units and is_invented(self.first, self.activity, self._is_detected):
@@ -153,17 +171,17 @@ class _Cover:
         for (first, last), new in found:
             self._units = splice(self._units, new, first * FRAME_SECONDS, last * FRAME_SECONDS)
 
-    def checked(self) -> Checked:
+    def checked(self) -> CheckedSegment:
         speech = self.activity.speech
         gaps: list[tuple[float, float, GapCause]] = []
-        # A stretch that has no text at all is reported however little speech it holds.
+        # A segment that has no text at all is reported however little speech it holds.
         for first, last in self._holes(self._units) if self._units else [(0, self._length)]:
             if len(spoken := first + np.flatnonzero(speech[first:last])):
                 for run in np.split(spoken, 1 + np.flatnonzero(np.diff(spoken) > _frames(_LONGEST_LULL))):
                     gaps.append((int(run[0]) * FRAME_SECONDS, int(run[-1] + 1) * FRAME_SECONDS, "no-text"))
             elif self.activity.samples.std() > LOUD_LEVEL:
                 gaps.append((0, self._length * FRAME_SECONDS, "not-speech"))
-        return Checked(self.first, list(gather(self._units, self.first)), gaps)
+        return CheckedSegment(self.first, list(gather(self._units, self.first)), gaps)
 
     def _units_of(self, decoded: Decoded, part: Frames, activity: Activity) -> list[Unit]:
         units = lay_out(decoded, part[0] * FRAME_SECONDS, (part[1] - part[0]) * FRAME_SECONDS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from fangyan.audio.activity import FRAME_SECONDS, Activity
-from fangyan.recognition.decoded import Decoded
+from fangyan.models.interface import Decoded
 from fangyan.text.normalise import normalise, tokenise
 
 # What models write for sound without words: a hum, or the credits of the subtitles that they learnt from.

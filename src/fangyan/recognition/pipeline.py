@@ -1,173 +1,156 @@
-"""The one path from recordings to results, for short clips, long files and corpora alike."""
+"""The one path from recordings to results, for short clips, long files, corpora and uploads alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Protocol
+from functools import partial
 
 import numpy as np
-import torch
 
-from fangyan.audio import SAMPLE_RATE
+from fangyan.audio.features import HOP
+from fangyan.audio.segmenter import Segmenter, SpeechSegment
 from fangyan.corpus.clip import Clip
-from fangyan.errors import AudioError, ModelError
-from fangyan.recognition.arguments import Audio, Recordings, many_sources, one_source
-from fangyan.recognition.assembly import Draft, Passage
-from fangyan.recognition.cutting import Cutter, Stretch
-from fangyan.recognition.decoded import Checked, Named, Namer
-from fangyan.recognition.options import Options
+from fangyan.errors import ModelError
+from fangyan.finishing.stages import Stage
+from fangyan.models.interface import DialectResult
+from fangyan.options import Options
+from fangyan.recognition.builder import TranscriptBuilder
+from fangyan.recognition.coverage import CheckedSegment
 from fangyan.recognition.reading import clip_blocks
-from fangyan.results import Segment, Transcript
+from fangyan.results import Passage, SavedPassages, Segment, Transcript
+from fangyan.runtime.batching import isolating_failures
 from fangyan.runtime.heap import release_gaps
-from fangyan.runtime.placement import out_of_memory
+from fangyan.runtime.placement import Placement
 
-Inputs = Iterable[str | Path] | str | Path
 Event = tuple[Clip, Segment | Transcript]
-Step = tuple[Draft, Stretch | Cutter]  # A stretch to decode, or the end of a clip.
-
-BATCHES_AHEAD = 3  # Read before decoding, so that clips of like length can be put together.
-
-
-class SavedPassages(Protocol):
-    """The finished passages of one clip, by their place in it. A dictionary will do."""
-
-    def get(self, place: str, /) -> Passage | None: ...
-
-    def __setitem__(self, place: str, passage: Passage, /) -> None: ...
-
-
+Step = tuple[TranscriptBuilder, SpeechSegment | Segmenter]  # A segment to decode, or the end of a clip.
 Saved = Callable[[Clip], SavedPassages | None]
 
+BATCHES_AHEAD = 3  # Read before decoding, so that segments of like length can be put together.
 
-def _nothing_saved(clip: Clip) -> None:
-    return None
+
+class ReadAhead:
+    """Steps that have been read, and wait to be decoded together."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self.steps: list[Step] = []
+        self.clips = self.samples = 0
+
+    def add(self, steps: Sequence[Step]) -> None:
+        lengths = [len(step.samples) for _, step in steps if isinstance(step, SpeechSegment)]
+        self.steps += steps
+        self.clips += max(1, len(lengths))  # Silence counts too, so that reading always ends.
+        self.samples += sum(lengths)
+
+    def fills(self, batches: int = BATCHES_AHEAD) -> bool:
+        limits = self._placement
+        return (
+            self.samples // HOP >= batches * limits.batch_frames or self.clips >= batches * limits.batch_clips
+        )
 
 
 class Pipeline(ABC):
-    """Reads, cuts, batches and assembles. A subclass says what is done with each stretch of speech."""
+    """Reads, segments, batches and assembles. A subclass says what is done with each speech segment."""
 
-    def __init__(self, name: str, model: Namer) -> None:
-        self.name = name
-        self._model = model
-
-    def run(self, clips: Iterable[Clip], options: Options, saved: Saved = _nothing_saved) -> Iterator[Event]:
-        """For each clip in turn, its segments as they become ready and then its transcript.
-
-        `saved` gives a store for a long clip's passages. Those that are in it are not decoded again.
-        """
-        options = self.check(options)
-        return self._events(
-            (self.begin(clip, clip_blocks(clip, options), options) for clip in clips), options, saved
-        )
+    def __init__(self, name: str, placement: Placement, max_seconds: float) -> None:
+        self.name, self._placement, self._max_seconds = name, placement, max_seconds
 
     @abstractmethod
     def check(self, options: Options) -> Options:
         """Refuse what cannot be honoured, and spell the rest as the model does."""
 
     @abstractmethod
-    def _process(self, stretches: Sequence[Stretch], options: Options) -> Sequence[Checked | Named]: ...
+    def _process(
+        self, options: Options, speech: Sequence[SpeechSegment]
+    ) -> Sequence[CheckedSegment | DialectResult]: ...
 
-    def _one(self, audio: Audio, sample_rate: int | None, options: Options) -> Transcript:
+    def _stages(self, options: Options) -> Sequence[Stage]:
+        return ()
+
+    def run(self, clips: Iterable[Clip], options: Options, saved: Saved | None = None) -> Iterator[Event]:
+        """For each clip in turn, give its segments as they become ready and then its transcript.
+
+        `saved` gives a store for a long clip's passages. Those that are in it are not decoded again.
+        """
         options = self.check(options)
-        draft, cutter = self.begin(*one_source(audio, sample_rate, options), options)
-        *_, (_, transcript) = self._events([(draft, cutter)], options)
-        if cutter.error or draft.error:
-            raise AudioError(cutter.error) if cutter.error else ModelError(draft.error)
-        assert isinstance(transcript, Transcript)
-        return transcript
+        return self.events(
+            (self.begin(clip, clip_blocks(clip, options), options) for clip in clips), options, saved
+        )
 
-    def _many(
-        self, inputs: Recordings, options: Options, sample_rate: int | None = None
-    ) -> Iterator[Transcript]:
-        options = self.check(options)
-        sources = many_sources(inputs, sample_rate, options)
-        events = self._events((self.begin(clip, blocks, options) for clip, blocks in sources), options)
-        return (result for _, result in events if isinstance(result, Transcript))
+    def begin(
+        self, clip: Clip, blocks: Iterable[np.ndarray], options: Options
+    ) -> tuple[TranscriptBuilder, Segmenter]:
+        """Make ready to read one clip, with options that have been checked."""
+        segmenter = Segmenter(
+            blocks, self._max_seconds, options.detect_speech, never_empty=bool(options.labels)
+        )
+        return TranscriptBuilder(clip, options, self._stages(options)), segmenter
 
-    def begin(self, clip: Clip, blocks: Iterable[np.ndarray], options: Options) -> tuple[Draft, Cutter]:
-        return Draft(clip, options), Cutter(blocks, self._model.max_seconds, options)
-
-    def _events(
-        self, jobs: Iterable[tuple[Draft, Cutter]], options: Options, saved: Saved = _nothing_saved
+    def events(
+        self,
+        begun: Iterable[tuple[TranscriptBuilder, Segmenter]],
+        options: Options,
+        saved: Saved | None = None,
     ) -> Iterator[Event]:
-        for number, steps in enumerate(self._model.placement.feed(self._windows(jobs))):
-            events = list(self.settle(steps, options, saved))
+        for number, steps in enumerate(self._placement.feed(self._read_ahead(begun))):
+            events = list(self.decode_batch(steps, options, saved))
             if number:  # A short job would only fault the same pages in again.
                 release_gaps()
             yield from events
 
-    def settle(
-        self, steps: Sequence[Step], options: Options, saved: Saved = _nothing_saved
+    def decode_batch(
+        self, steps: Sequence[Step], options: Options, saved: Saved | None = None
     ) -> Iterator[Event]:
-        """Decode one lot. Steps of different clips may alternate, if each clip's stay in order."""
+        """Steps of different clips may alternate, as long as each clip's stay in order."""
         passages = self._passages(steps, options, saved)
-        for draft, step in steps:
-            if isinstance(step, Cutter):
-                yield draft.clip, draft.finish(self.name, step)
+        for builder, step in steps:
+            if isinstance(step, Segmenter):
+                yield builder.clip, builder.build(self.name, step)
             elif isinstance(passage := passages[step], ModelError):
-                draft.error = str(passage)
+                builder.error = str(passage)
             else:
-                draft.add(passage)
-                yield from ((draft.clip, segment) for segment in passage.segments)
+                yield from ((builder.clip, segment) for segment in builder.add(passage))
 
     def _passages(
-        self, steps: Sequence[Step], options: Options, saved: Saved
-    ) -> dict[Stretch, Passage | ModelError]:
-        passages: dict[Stretch, Passage | ModelError] = {}
-        stores = {draft: saved(draft.clip) for draft in {draft for draft, _ in steps}}
+        self, steps: Sequence[Step], options: Options, saved: Saved | None
+    ) -> dict[SpeechSegment, Passage | ModelError]:
+        passages: dict[SpeechSegment, Passage | ModelError] = {}
+        stores = {builder: saved(builder.clip) if saved else None for builder in dict(steps)}
         fresh = []
-        for draft, step in steps:
-            if isinstance(step, Cutter):
-                stores[draft] = None  # The clip's whole result is about to be kept instead.
-            elif (store := stores[draft]) is not None and (passage := store.get(_place(step))):
+        for builder, step in steps:
+            if isinstance(step, Segmenter):
+                stores[builder] = None  # The clip's whole result is about to be kept instead.
+            elif (store := stores[builder]) is not None and (passage := store.get(_place(step))):
                 passages[step] = passage
             else:
-                fresh.append((draft, step))
-        results = self._decode([stretch for _, stretch in fresh], options)
-        for (draft, stretch), result in zip(fresh, results, strict=True):
+                fresh.append((builder, step))
+        results = isolating_failures(partial(self._process, options), [speech for _, speech in fresh])
+        for (builder, speech), result in zip(fresh, results, strict=True):
             if isinstance(result, ModelError):
-                passages[stretch] = result
+                passages[speech] = result
                 continue
-            passages[stretch] = passage = draft.passage(stretch, result)
-            if (store := stores[draft]) is not None:
-                store[_place(stretch)] = passage
+            passages[speech] = passage = builder.passage(speech, result)
+            if (store := stores[builder]) is not None:
+                store[_place(speech)] = passage
         return passages
 
-    def _windows(self, jobs: Iterable[tuple[Draft, Cutter]]) -> Iterator[list[Step]]:
-        """The work in input order, in lots of bounded size."""
-        placement = self._model.placement
-        most_samples = BATCHES_AHEAD * placement.batch_frames * SAMPLE_RATE // 100
-        most_steps = BATCHES_AHEAD * placement.batch_clips * 2
-        steps: list[Step] = []
-        samples = 0
-        for draft, cutter in jobs:
-            for stretch in cutter:
-                if samples >= most_samples or len(steps) >= most_steps:
-                    yield steps
-                    steps, samples = [], 0
-                steps.append((draft, stretch))
-                samples += len(stretch.samples)
-            steps.append((draft, cutter))
-            if len(steps) >= most_steps:
-                yield steps
-                steps, samples = [], 0
-        yield steps
-
-    def _decode(
-        self, stretches: Sequence[Stretch], options: Options
-    ) -> Sequence[Checked | Named | ModelError]:
-        try:
-            return self._process(stretches, options) if stretches else []
-        except ModelError as error:
-            if len(stretches) == 1:
-                return [error]
-        except torch.OutOfMemoryError:
-            if len(stretches) == 1:
-                return [out_of_memory()]
-        # One stretch that fails must not cost the others their results, and half a lot may fit in memory.
-        half = len(stretches) // 2
-        return [*self._decode(stretches[:half], options), *self._decode(stretches[half:], options)]
+    def _read_ahead(self, begun: Iterable[tuple[TranscriptBuilder, Segmenter]]) -> Iterator[list[Step]]:
+        """The work in input order, in portions of bounded size."""
+        ahead = ReadAhead(self._placement)
+        for builder, segmenter in begun:
+            for speech in segmenter:
+                if ahead.fills():
+                    yield ahead.steps
+                    ahead = ReadAhead(self._placement)
+                ahead.add([(builder, speech)])
+            if not ahead.steps or ahead.steps[-1][0] is not builder:
+                ahead.add([])
+            ahead.steps.append((builder, segmenter))
+            if ahead.fills():
+                yield ahead.steps
+                ahead = ReadAhead(self._placement)
+        yield ahead.steps
 
 
-def _place(stretch: Stretch) -> str:
-    return f"{stretch.channel}:{stretch.start}+{len(stretch.samples)}"
+def _place(speech: SpeechSegment) -> str:
+    return f"{speech.channel}:{speech.start}+{len(speech.samples)}"

@@ -9,11 +9,11 @@ import numpy as np
 from fangyan.audio.decode import read_blocks
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError
-from fangyan.recognition.options import Options
+from fangyan.options import Options
 
 
 def clip_blocks(clip: Clip, options: Options, file: BinaryIO | None = None) -> Iterator[np.ndarray]:
-    """The clip's stretch of its recording, or of the open and seekable `file` if one is given."""
+    """The clip's part of its recording, or of the open and seekable `file` if one is given."""
     source = clip.audio if file is None else file
     if source is None:
         raise AudioError(f"The manifest names no audio for {clip.key}.")

@@ -1,4 +1,4 @@
-"""A stretch's text laid out in time, so that a part of it can be replaced by a second decoding."""
+"""A segment's text laid out in time, so that a part of it can be replaced by a second decoding."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from fangyan.languages import is_chinese
-from fangyan.recognition.decoded import Decoded
+from fangyan.models.interface import Decoded
 from fangyan.search.align import TokenTime
 from fangyan.text.encoding import WIDE
 from fangyan.text.join import separator
@@ -25,8 +25,8 @@ class Unit:
     source: Decoded
     tokens: slice
     text: str
-    offset: float  # Seconds into the stretch at which the source's audio began.
-    start: float  # Seconds into the stretch. Without times, a unit is all of its source.
+    offset: float  # Seconds into the segment at which the source's audio began.
+    start: float  # Seconds into the segment. Without times, a unit is all of its source.
     end: float
     is_doubted: bool
     is_moved: bool = False
@@ -41,7 +41,7 @@ class Unit:
 
     @property
     def times(self) -> list[TokenTime]:
-        """Those of its tokens, in seconds into the stretch."""
+        """Those of its tokens, in seconds into the segment."""
         return [
             replace(time, start=self.start, end=self.start + _STRAY_SECONDS)
             if self.is_moved

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
 
+from fangyan.audio import Samples
 from fangyan.audio.pauses import pause_frames, runs
-from fangyan.models.family import Samples
 from fangyan.results import Word
 from fangyan.search.align import TokenTime
 from fangyan.text.words import SpeltWord

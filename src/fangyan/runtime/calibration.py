@@ -39,7 +39,7 @@ class Outputs:
     """What a network makes of one clip."""
 
     frames: Tensor  # The encoder's `spoken_frames`.
-    token_logits: Tensor  # (tokens, vocabulary)
+    token_logits: Tensor | None  # (tokens, vocabulary)
     ctc_logits: Tensor | None = None  # (frames, vocabulary)
 
 
@@ -87,9 +87,9 @@ def safe_replacements(
 def disagreement(found: Outputs, exact: Outputs) -> float:
     """The greatest of the end-to-end errors, each as a multiple of its limit: up to 1 is agreement."""
     frames = _relative(*_errors_and_sizes(found.frames, exact.frames)).sort().values
-    shifts = [_shifts(found.token_logits, exact.token_logits)]
-    if found.ctc_logits is not None and exact.ctc_logits is not None:
-        shifts.append(_shifts(found.ctc_logits, exact.ctc_logits))
+    heads = [(found.token_logits, exact.token_logits), (found.ctc_logits, exact.ctc_logits)]
+    shifts = [_shifts(ours, true) for ours, true in heads if ours is not None and true is not None]
+    if exact.ctc_logits is not None:
         mean_limit = MAX_MEAN_ERROR_FOR_CTC
     else:
         frames = frames[: len(frames) - int(STRAY_FRAMES * len(frames))]

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.nn.decoder import Decoder
 
 _STEPS_AHEAD = 48  # That a recording has room for. Attention also passes over the slots that are still empty.
@@ -15,10 +15,10 @@ _STEPS_AHEAD = 48  # That a recording has room for. Attention also passes over t
 _ONE_SEARCH = threading.Lock()
 
 
-class _FixedCache(DecoderCache):
+class _FixedCache(KVCache):
     """Shares another cache's slots, but always shows them all and writes where a tensor says."""
 
-    def __init__(self, cache: DecoderCache, places: Tensor, capacity: int) -> None:
+    def __init__(self, cache: KVCache, places: Tensor, capacity: int) -> None:
         super().__init__(cache.memories)
         self._slots, self._places = cache.reserve(capacity), places
 
@@ -45,7 +45,7 @@ class RecordedSteps:
     def has_room(self, slots: int) -> bool:
         return slots <= self._capacity
 
-    def __call__(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> Tensor:
+    def __call__(self, tokens: Tensor, cache: KVCache, visible: Tensor) -> Tensor:
         used = visible.shape[-1]
         if self._replay is None or not self.has_room(used):
             # The old graph goes first: with it, PyTorch frees cuBLAS's memory for the stream that it used.
@@ -57,7 +57,7 @@ class RecordedSteps:
         cache.length = used
         return self._replay()
 
-    def _record(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> Callable[[], Tensor]:
+    def _record(self, tokens: Tensor, cache: KVCache, visible: Tensor) -> Callable[[], Tensor]:
         capacity = cache.length + _STEPS_AHEAD * tokens.shape[1]
         capacity += -capacity % 16  # The fast attention kernels want aligned masks.
         self._capacity, self._tokens = capacity, tokens.clone()

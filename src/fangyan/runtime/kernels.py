@@ -1,6 +1,5 @@
 """int8 matrix products on x86, from the two libraries that ship inside torch."""
 
-import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -67,10 +66,6 @@ NARROW_ONEDNN = Kernel(63, _pack_onednn)  # For a PyTorch without FBGEMM's opera
 @cache
 def best_kernel() -> Kernel | None:
     """The kernel for this processor, or None if no fast one works on it."""
-    # oneDNN and torch each keep the code for 1,024 shapes, and every clip length brings new ones. That would
-    # take hours of audio, and 700 MB, to level off. Both read the setting when they are first used.
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "96")
     abilities = torch.cpu.get_capabilities()
     if not abilities.get("avx2"):
         return None

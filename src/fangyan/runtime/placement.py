@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import torch
 
 from fangyan.errors import ModelError, UsageError
+from fangyan.options import LoadOptions
 from fangyan.runtime.ahead import one_ahead
+from fangyan.runtime.cores import set_threads
 from fangyan.runtime.cuda import cuda_obstacle
-from fangyan.runtime.heap import keep_activations
 from fangyan.runtime.kernels import best_kernel
 
 
@@ -51,8 +52,6 @@ def choose_placement(device: str, precision: str) -> Placement:
             raise UsageError("int8 runs on the CPU only. On CUDA use bfloat16, float16 or float32.")
         if precision == "auto":
             precision = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-        # On an H100 PyTorch prefers cuDNN's attention, which is planned anew for each new length.
-        torch.backends.cuda.enable_cudnn_sdp(False)
         free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
         frames = 3000 * max(1, free_gigabytes)
         return Placement(
@@ -62,8 +61,12 @@ def choose_placement(device: str, precision: str) -> Placement:
         precision = "int8" if best_kernel() else "float32"
     elif precision == "int8" and not best_kernel():
         raise UsageError("int8 needs an x86 processor with AVX2, and PyTorch's int8 kernels. Use float32.")
-    keep_activations()
     return Placement(torch.device("cpu"), precision, pads=False, batch_clips=8, batch_frames=9000)
+
+
+def set_up(settings: LoadOptions) -> Placement:
+    set_threads(settings.threads)
+    return choose_placement(settings.device, settings.precision)
 
 
 def out_of_memory() -> ModelError:

@@ -13,7 +13,8 @@ from fangyan.files import cache_folder
 from fangyan.nn.layers import DotProduct
 from fangyan.runtime.calibration import Probe, safe_replacements
 from fangyan.runtime.int8 import BFloat16DotProduct, Int8Linear, PatchConv, quantise
-from fangyan.runtime.kernels import Kernel, has_fast_bfloat16
+from fangyan.runtime.kernels import Kernel, best_kernel, has_fast_bfloat16
+from fangyan.runtime.placement import Placement, out_of_memory
 from fangyan.runtime.tensor_cache import CACHE_ERRORS, Reader, open_tensors, remove_abandoned, write_tensors
 
 FORMAT = 2  # Part of the cache key: raise it when the stored tensors or the way to choose them change.
@@ -22,24 +23,29 @@ _LEAST_INPUTS = 64  # A narrower product gains nothing from int8.
 _INT8, _BFLOAT16 = ".scale", ".bfloat16"
 
 
-def int8_module[Module: nn.Module](
-    identity: str,
+def placed_module[Module: nn.Module](
+    placement: Placement,
+    identity: Callable[[], str],
     empty: Callable[[], Module],
-    load_float: Callable[[], Module],
+    load: Callable[[torch.dtype], Module],
     probes: Callable[[Module], Sequence[Probe]],
-    kernel: Kernel,
 ) -> Module:
-    """The int8 form of the weights that `identity` names, prepared now unless it is cached.
+    """A network on its device and in its precision. The int8 form is prepared now unless it is cached.
 
-    `empty` builds the module with its state on the meta device, and `probes` gives the runs on which int8
-    is compared with float32.
+    `identity` names the weights, `empty` builds the module with its state on the meta device, and `probes`
+    gives the runs on which int8 is compared with float32.
     """
-    key = f"{FORMAT} {kernel.weight_limit} {has_fast_bfloat16()} {identity}"
+    if placement.precision != "int8" or not (kernel := best_kernel()):
+        try:
+            return load(placement.dtype).to(placement.device)
+        except torch.OutOfMemoryError as error:
+            raise out_of_memory() from error
+    key = f"{FORMAT} {kernel.weight_limit} {has_fast_bfloat16()} {identity()}"
     path = cache_folder() / "int8" / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
     remove_abandoned(path.parent)
     with suppress(*CACHE_ERRORS, KeyError):
         return _read(empty, path, kernel)
-    state = _prepare(_lower(load_float()), probes, kernel)
+    state = _prepare(_lower(load(torch.float32)), probes, kernel)
     with suppress(*CACHE_ERRORS):
         write_tensors(path, state)
         # Rounding can depend on where a tensor lies in memory, and the first run must equal later ones.

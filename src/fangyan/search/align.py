@@ -1,4 +1,4 @@
-"""When each token was spoken: from CTC probabilities, or from the decoder's cross-attention."""
+"""Forced alignment: when each token was spoken, by CTC or by the decoder's cross-attention."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fangyan.nn.cache import DecoderCache
+from fangyan.nn.cache import KVCache
 from fangyan.nn.decoder import Decoder
 from fangyan.search.ctc import BLANK
 from fangyan.search.hypothesis import log_probabilities
@@ -52,7 +52,7 @@ def _ctc_times(scores: Floats, tokens: Sequence[int]) -> list[TokenTime]:
 
 def align_attention(
     decoder: Decoder,
-    cache: DecoderCache,
+    cache: KVCache,
     prefix: Sequence[int],
     tokens: Sequence[int],
     heads: Sequence[tuple[int, int]],

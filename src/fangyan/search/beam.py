@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fangyan.nn.cache import DecoderCache
-from fangyan.nn.decoder import Decoder
+from fangyan.nn.cache import KVCache
+from fangyan.nn.decoder import TokenDecoder
 from fangyan.search.context import ContextGraph, Match
 from fangyan.search.hypothesis import OTHERS, Hypothesis, log_probabilities
 from fangyan.search.loops import is_looping, starts_looping
@@ -30,11 +30,12 @@ class BeamRules:
     suppressed: tuple[int, ...] = ()
     suppressed_first: tuple[int, ...] = ()  # Besides, at the first step.
     temperature: float = 1.0
-    length_divisor: Callable[[int], float] | None = None  # Final scores are divided by this of the length.
+    other_end: int | None = None  # A second token that ends a text.
+    length_penalty: Callable[[int], float] | None = None  # From a length, the divisor of a final score.
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
-    hasty: bool = False  # An ending in the lead wins at once, even with a length divisor.
-    # Of the clip's limit. A shorter ending has left speech out, so it waits while the leader ranks higher.
-    usual_least: Callable[[int], float] | None = None
+    early_stopping: bool = False  # An ending in the lead wins at once, even with a length penalty.
+    # From a clip's token limit, the length below which an ending must outrank the live leader to win.
+    min_length: Callable[[int], float] | None = None
     time_tokens: TimeTokens | None = None
 
     def text_of(self, tokens: Sequence[int]) -> Sequence[int]:
@@ -47,7 +48,7 @@ class FixedStep(Protocol):
     def has_room(self, slots: int) -> bool:
         """While it has, the cache must keep its clips."""
 
-    def __call__(self, tokens: Tensor, cache: DecoderCache, visible: Tensor) -> Tensor: ...
+    def __call__(self, tokens: Tensor, cache: KVCache, visible: Tensor) -> Tensor: ...
 
 
 class _Candidate(NamedTuple):
@@ -92,7 +93,7 @@ class _Beam:
         self.live, self.parents, self.matches = [], [], []
         for score, row, token, match in self._in_order(candidates):
             steps = (*previous[row].steps, offers[row]) if row >= 0 else ()
-            if token == rules.end:
+            if token in (rules.end, rules.other_end):
                 self.ended.append(
                     ended[~row] if row < 0 else replace(previous[row], score=score, steps=steps)
                 )
@@ -128,11 +129,11 @@ class _Beam:
         if not self.live:
             return best or replace(last_leader, stuck=True)
         rules, leader = self.rules, self.live[0]
-        # Without a length divisor scores only fall, so an ending in the lead has won. With one, the search
+        # Without a length penalty scores only fall, so an ending in the lead has won. With one, the search
         # waits for a full set of endings, but unlikely ones never cut short a better hypothesis.
-        enough = rules.length_divisor is None or rules.hasty or len(self.ended) >= rules.width
+        enough = rules.length_penalty is None or rules.early_stopping or len(self.ended) >= rules.width
         if best and enough and best.total >= leader.total:
-            is_short = rules.usual_least and len(best.tokens) < rules.usual_least(self.limit)
+            is_short = rules.min_length and len(best.tokens) < rules.min_length(self.limit)
             if not is_short or self._rank(best) >= self._rank(leader):
                 return best
         if len(leader.tokens) < self.limit and not is_looping(rules.text_of(leader.tokens)):
@@ -142,7 +143,7 @@ class _Beam:
         return replace(leader, stuck=True)
 
     def _rank(self, hypothesis: Hypothesis) -> float:
-        divisor = self.rules.length_divisor
+        divisor = self.rules.length_penalty
         return hypothesis.total / divisor(len(hypothesis.tokens)) if divisor else hypothesis.total
 
 
@@ -159,8 +160,8 @@ def _hotword_offers(graph: ContextGraph, match: Match, log_probs: np.ndarray) ->
 
 
 def attention_beam(
-    decoder: Decoder,
-    cache: DecoderCache,
+    decoder: TokenDecoder,
+    cache: KVCache,
     prefixes: Sequence[Sequence[int]],
     limits: Sequence[int],
     rules: BeamRules,
@@ -184,7 +185,7 @@ def attention_beam(
     frames_of = dict(zip(beams, timed_frames, strict=False))
     for beam, frames in frames_of.items():
         if frames:  # Time tokens keep a text from being said twice, so waiting does no harm.
-            beam.rules = replace(rules, hasty=False)
+            beam.rules = replace(rules, early_stopping=False)
     time_tokens = rules.time_tokens if any(timed_frames) else None
     hidden, visible, _ = feed_trees(decoder, cache, [[prefix] for prefix in prefixes])
     last = (range(len(prefixes)), [len(prefix) - 1 for prefix in prefixes])

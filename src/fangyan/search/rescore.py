@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from fangyan.nn.cache import DecoderCache
-from fangyan.nn.decoder import Decoder
+from fangyan.nn.cache import KVCache
+from fangyan.nn.decoder import TokenDecoder
 from fangyan.search.hypothesis import Hypothesis, log_probabilities
 from fangyan.search.tree import feed_trees
 
 
 def rescore(
-    decoder: Decoder,
-    cache: DecoderCache,
+    decoder: TokenDecoder,
+    cache: KVCache,
     prefixes: Sequence[Sequence[int]],
     candidates: Sequence[Sequence[Hypothesis]],
     end: int,
@@ -35,8 +35,8 @@ def rescore(
 
 
 def token_scores(
-    decoder: Decoder,
-    cache: DecoderCache,
+    decoder: TokenDecoder,
+    cache: KVCache,
     prefixes: Sequence[Sequence[int]],
     texts: Sequence[Sequence[Sequence[int]]],
 ) -> Iterator[tuple[Tensor, ...]]:

@@ -1,4 +1,4 @@
-"""Whisper's time tokens, which bracket each phrase and so keep the decoder's place in a long stretch."""
+"""Whisper's time tokens, which bracket each phrase and so keep the decoder's place in a long segment."""
 
 import math
 from collections.abc import Sequence

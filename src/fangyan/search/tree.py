@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fangyan.nn.cache import DecoderCache
-from fangyan.nn.decoder import Decoder
+from fangyan.nn.cache import KVCache
+from fangyan.nn.decoder import TokenDecoder
 
 
 def feed_trees(
-    decoder: Decoder, cache: DecoderCache, sequences: Sequence[Sequence[Sequence[int]]]
+    decoder: TokenDecoder, cache: KVCache, sequences: Sequence[Sequence[Sequence[int]]]
 ) -> tuple[Tensor, Tensor, list[list[list[int]]]]:
     """Fill the cache from its first slot with each clip's sequences.
 

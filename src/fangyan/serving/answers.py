@@ -1,6 +1,5 @@
 """A transcript in each of OpenAI's response formats."""
 
-import io
 import math
 import zlib
 from collections import defaultdict
@@ -8,27 +7,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, Response
 
-from fangyan.corpus.clip import Clip
 from fangyan.languages import CHINESE, is_chinese
-from fangyan.output.sink import StreamSink
-from fangyan.output.subtitles import SubtitleFormat, SubtitleWriter
-from fangyan.output.writers import DialectJsonlWriter, PlainTextWriter, Writer
+from fangyan.output.formats import render
+from fangyan.output.writers import Style
 from fangyan.results import Segment, Transcript, Word
 from fangyan.serving.fields import Transcription
 
-_SUBTITLES: tuple[SubtitleFormat, ...] = ("srt", "vtt")
+_MEDIA_TYPES = {"text": "text/plain", "srt": "text/plain", "vtt": "text/vtt"}
 
 
 def transcription_answer(transcript: Transcript, fields: Transcription, ignored: Sequence[str]) -> Response:
-    match fields.response_format:
-        case "text":
-            return PlainTextResponse(_written(transcript, PlainTextWriter))
-        case "srt":
-            return PlainTextResponse(_written(transcript, SubtitleWriter, "srt"))
-        case "vtt":
-            return Response(_written(transcript, SubtitleWriter, "vtt"), media_type="text/vtt")
+    if media_type := _MEDIA_TYPES.get(fields.response_format):
+        return Response(render(transcript, fields.response_format), media_type=media_type)
     body: dict[str, Any] = {
         "text": transcript.text,
         "dialect": transcript.dialect,
@@ -49,22 +41,12 @@ def transcription_answer(transcript: Transcript, fields: Transcription, ignored:
                 row["words"] = list(map(_word, segment.words))
             body["words"] = [word for row in segments for word in row["words"]]
         if "subtitles" in fields.include:
-            body["subtitles"] = {each: _written(transcript, SubtitleWriter, each) for each in _SUBTITLES}
+            body["subtitles"] = {each: render(transcript, each) for each in ("srt", "vtt")}
     return JSONResponse(body)
 
 
 def identification_answer(transcript: Transcript) -> Response:
-    return Response(_written(transcript, DialectJsonlWriter), media_type="application/json")
-
-
-def _written(transcript: Transcript, kind: type[Writer], *arguments: Any) -> str:
-    """Just as the command line would write it."""
-    text, clip = io.StringIO(), Clip(transcript.key)
-    writer = kind(StreamSink(text), *arguments)
-    for segment in transcript.segments:
-        writer.add_segment(clip, segment)
-    writer.finish_clip(transcript)
-    return text.getvalue()
+    return Response(render(transcript, "jsonl", Style(dialects_only=True)), media_type="application/json")
 
 
 def _main_language(transcript: Transcript) -> str:

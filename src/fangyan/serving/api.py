@@ -11,25 +11,24 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from fangyan.api.recognizer import Recognizer
 from fangyan.dialects import chinese_name
-from fangyan.recognition.options import Options
+from fangyan.options import Options
 from fangyan.recognition.pipeline import Pipeline
-from fangyan.recognition.recognizer import Recognizer
 from fangyan.results import Transcript
 from fangyan.serving.answers import identification_answer, transcription_answer
+from fangyan.serving.errors import ApiError, ConcurrencyLimit
 from fangyan.serving.fields import (
     Fields,
     Identification,
     Transcription,
-    ignored_hotwords,
     without_idle_prompt,
 )
 from fangyan.serving.guard import Guard
-from fangyan.serving.jobs import Job, hung_up
 from fangyan.serving.limits import Limits
 from fangyan.serving.live import Conversation
 from fangyan.serving.metrics import Counting, Metrics
-from fangyan.serving.refusals import Places, Refusal
+from fangyan.serving.turns import PendingUpload, hung_up
 from fangyan.serving.uploads import Upload, receive_upload
 from fangyan.serving.worker import Worker
 
@@ -48,7 +47,10 @@ _PAGE_HEADERS = {
 class Api:
     def __init__(self, recognizer: Recognizer, worker: Worker, metrics: Metrics, limits: Limits) -> None:
         self._recognizer, self._worker, self._metrics, self._limits = recognizer, worker, metrics, limits
-        self._queue, self._streams = Places(limits.queue, "requests"), Places(limits.streams, "streams")
+        self._queue, self._streams = (
+            ConcurrencyLimit(limits.queue, "requests"),
+            ConcurrencyLimit(limits.streams, "streams"),
+        )
         metrics.queued.set_function(lambda: self._queue.taken)
         metrics.streams.set_function(lambda: self._streams.taken)
         self._started = int(time.time())
@@ -67,7 +69,7 @@ class Api:
         for path, (method, endpoint) in routes.items():
             app.add_api_route(path, endpoint, methods=[method], response_model=None)
         app.add_api_websocket_route("/v1/audio/stream", self.stream)
-        for failure in (HTTPException, Refusal):
+        for failure in (HTTPException, ApiError):
             app.add_exception_handler(failure, _refuse)
         app.add_middleware(Guard, api_key=api_key, open_paths=frozenset([*_PAGE, "/health"]))
         app.add_middleware(Counting, metrics=self._metrics, routes=frozenset(routes))
@@ -75,9 +77,7 @@ class Api:
 
     async def transcribe(self, request: Request) -> Response:
         def render(transcript: Transcript, fields: Transcription, options: Options) -> Response:
-            return transcription_answer(
-                transcript, fields, ignored_hotwords(self._recognizer.engine, options)
-            )
+            return transcription_answer(transcript, fields, self._recognizer.model.prepare(options))
 
         return await self._answer(request, self._recognizer, Transcription, render)
 
@@ -101,7 +101,7 @@ class Api:
             "object": "model",
             "created": self._started,
             "owned_by": "fangyan",
-            "transcribes": bool(recognizer.engine.searches),
+            "transcribes": bool(recognizer.model.abilities.searches),
             "dialects": {label: chinese_name(label) for label in recognizer.dialects},
             "limits": vars(self._limits),
         }
@@ -125,7 +125,7 @@ class Api:
                     fields = form.read(upload.values, self._recognizer.name)
                     job = await asyncio.to_thread(self._prepare, pipeline, upload, fields)
                     outcome = await self._wait(job, request)
-                if isinstance(outcome, Refusal):
+                if isinstance(outcome, ApiError):
                     return outcome.response()
                 self._metrics.audio_seconds.inc(outcome.duration or 0)
                 response = await asyncio.to_thread(render, outcome, fields, job.options)
@@ -135,14 +135,16 @@ class Api:
                     response.headers["X-Fangyan-Notes"] = " ".join(job.notes)
                 return response
         except Exception as error:
-            return Refusal.of(hung_up() if isinstance(error, ClientDisconnect) else error).response()
+            return ApiError.of(hung_up() if isinstance(error, ClientDisconnect) else error).response()
 
-    def _prepare(self, pipeline: Pipeline, upload: Upload, fields: Identification | Transcription) -> Job:
-        options = pipeline.check(without_idle_prompt(self._recognizer.engine, fields.options(self._limits)))
+    def _prepare(
+        self, pipeline: Pipeline, upload: Upload, fields: Identification | Transcription
+    ) -> PendingUpload:
+        options = pipeline.check(without_idle_prompt(self._recognizer.model, fields.options(self._limits)))
         upload.inspect(self._limits, options)
-        return Job(pipeline, upload.file, upload.name, options, self._limits.minutes)
+        return PendingUpload(pipeline, upload.file, upload.name, options, self._limits.minutes)
 
-    async def _wait(self, job: Job, request: Request) -> Transcript | Refusal:
+    async def _wait(self, job: PendingUpload, request: Request) -> Transcript | ApiError:
         async def notice_hang_up() -> None:
             await request.receive()  # After the body, the only message left is that of the disconnection.
             job.abandoned = True
@@ -156,7 +158,7 @@ class Api:
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
-    return Refusal.of(error).response()
+    return ApiError.of(error).response()
 
 
 def _page_file(name: str, media_type: str) -> Callable[[], Any]:

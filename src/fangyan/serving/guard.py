@@ -7,7 +7,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fangyan.serving.address import is_loopback
-from fangyan.serving.refusals import Refusal
+from fangyan.serving.errors import ApiError
 
 KEY_PROTOCOL = "key."  # A browser cannot give a WebSocket headers, but can offer subprotocols.
 
@@ -22,19 +22,19 @@ class Guard:
         refusal = self._refusal(HTTPConnection(scope))
         await (refusal.response() if refusal else self.app)(scope, receive, send)
 
-    def _refusal(self, connection: HTTPConnection) -> Refusal | None:
+    def _refusal(self, connection: HTTPConnection) -> ApiError | None:
         headers = connection.headers
         host = headers.get("host", "").lower()
         # A site can point its own name at 127.0.0.1, and is then of the same origin as this server.
         if not self.api_key and not is_loopback(_without_port(host)):
-            return Refusal(403, "wrong_host", "Without an API key, call this server localhost or 127.0.0.1.")
+            return ApiError(403, "wrong_host", "Without an API key, call this server localhost or 127.0.0.1.")
         if connection.scope["path"] in self.open_paths:
             return None
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign or headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
-            return Refusal(403, "wrong_origin", "Pages from other origins cannot call this server.")
+            return ApiError(403, "wrong_origin", "Pages from other origins cannot call this server.")
         if self.api_key and not _holds_key(connection, self.api_key):
-            return Refusal(
+            return ApiError(
                 401, "invalid_api_key", "Send this server's API key as 'Authorization: Bearer KEY'."
             )
         return None

@@ -8,10 +8,10 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from fangyan.recognition.recognizer import Recognizer
-from fangyan.serving.fields import Live, ignored_hotwords, without_idle_prompt
+from fangyan.api.recognizer import Recognizer
+from fangyan.serving.errors import ApiError, ConcurrencyLimit
+from fangyan.serving.fields import Live, without_idle_prompt
 from fangyan.serving.limits import Limits
-from fangyan.serving.refusals import Places, Refusal
 from fangyan.serving.worker import News, Worker
 from fangyan.streaming.stream import Stream, Update
 
@@ -28,7 +28,7 @@ class Conversation:
         self._news: asyncio.Queue[News] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
 
-    async def hold(self, places: Places) -> None:
+    async def hold(self, places: ConcurrencyLimit) -> None:
         with suppress(WebSocketDisconnect):
             await self._socket.accept(PROTOCOL if PROTOCOL in self._socket.scope["subprotocols"] else None)
             fault = await self._converse(places)
@@ -36,13 +36,13 @@ class Conversation:
                 await self._send({"type": "done"})
                 await self._socket.close()
             elif not isinstance(fault, WebSocketDisconnect):
-                refusal = Refusal.of(fault)
+                refusal = ApiError.of(fault)
                 await self._send({"type": "error", **refusal.body()})
                 # A caller who is still sending sees only this.
                 reason = str(refusal).encode()[:_REASON_BYTES].decode(errors="ignore")
                 await self._socket.close(_CLOSE_CODES.get(refusal.status, 1008), reason)
 
-    async def _converse(self, places: Places) -> Exception | None:
+    async def _converse(self, places: ConcurrencyLimit) -> Exception | None:
         try:
             with places.take():
                 return await self._relay(await self._open())
@@ -53,18 +53,19 @@ class Conversation:
         settings = _json_object(await self._receive())
         if settings is None:
             advice = 'The first message must be JSON settings, such as {"sample_rate": 16000}.'
-            raise Refusal(400, "invalid_request", advice)
+            raise ApiError(400, "invalid_request", advice)
         fields = Live.read(settings, self._recognizer.name)
         options = await asyncio.to_thread(fields.options, self._limits)
-        options = without_idle_prompt(self._recognizer.engine, options)
-        stream = self._recognizer.stream(
+        options = without_idle_prompt(self._recognizer.model, options)
+        stream = await asyncio.to_thread(
+            self._recognizer.stream,
             fields.sample_rate,
             sample_format=fields.sample_format,
             chunk_ms=fields.chunk_ms,
             endpoint_ms=fields.endpoint_ms,
             **vars(options),
         )
-        ignored = await asyncio.to_thread(ignored_hotwords, self._recognizer.engine, options)
+        ignored = await asyncio.to_thread(self._recognizer.model.prepare, options)
         await self._send({"type": "ready", "ignored_hotwords": ignored})
         return stream
 
@@ -93,7 +94,7 @@ class Conversation:
                     await asyncio.sleep(0.02)
             if _json_object(message) != {"type": "end"}:
                 advice = 'After the settings, send samples as binary messages, and then {"type": "end"}.'
-                raise Refusal(400, "invalid_request", advice)
+                raise ApiError(400, "invalid_request", advice)
         except WebSocketDisconnect as error:
             self._news.put_nowait(error)  # Nobody is left to read the rest.
         except Exception as error:
@@ -110,7 +111,7 @@ class Conversation:
                     if content := message.get("bytes") or message.get("text"):
                         return content
         except TimeoutError:
-            raise Refusal(408, "idle", f"Nothing came for {self._limits.idle_seconds:g} s.") from None
+            raise ApiError(408, "idle", f"Nothing came for {self._limits.idle_seconds:g} s.") from None
         raise WebSocketDisconnect
 
     async def _send(self, message: dict[str, Any]) -> None:

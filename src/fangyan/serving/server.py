@@ -6,7 +6,7 @@ from functools import partial
 
 import uvicorn
 
-from fangyan.recognition.recognizer import Recognizer
+from fangyan.api.recognizer import Recognizer
 from fangyan.serving.api import Api
 from fangyan.serving.connection import TimedConnection
 from fangyan.serving.limits import Limits
@@ -19,7 +19,7 @@ class Server:
         self, recognizer: Recognizer, listener: socket.socket, api_key: str | None, limits: Limits
     ) -> None:
         metrics = Metrics()
-        self._listener, self._worker = listener, Worker(recognizer.engine.placement, metrics)
+        self._listener, self._worker = listener, Worker(recognizer.model.placement, metrics)
         config = uvicorn.Config(
             Api(recognizer, self._worker, metrics, limits).app(api_key),
             http=partial(TimedConnection, limits.idle_seconds),  # type: ignore[arg-type]

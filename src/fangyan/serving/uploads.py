@@ -13,11 +13,11 @@ from starlette.requests import Request
 from starlette.types import Message
 
 from fangyan.audio.track import open_track
-from fangyan.recognition.options import Options
+from fangyan.options import Options
+from fangyan.serving.errors import ApiError
 from fangyan.serving.fields import too_many_hotwords
-from fangyan.serving.jobs import too_long
 from fangyan.serving.limits import MAX_CHANNELS, MAX_FIELDS, Limits
-from fangyan.serving.refusals import Refusal
+from fangyan.serving.turns import too_long
 
 _LISTS = ("hotwords", "keywords", "languages", "timestamp_granularities", "include")
 
@@ -43,7 +43,7 @@ class Upload:
             raise too_long(limits.minutes)
         if channels > MAX_CHANNELS:
             message = f"The recording has {channels} channels, and the limit is {MAX_CHANNELS}."
-            raise Refusal(400, "invalid_audio", message, "file")
+            raise ApiError(400, "invalid_audio", message, "file")
 
 
 class _Parser(MultiPartParser):
@@ -92,7 +92,7 @@ async def receive_upload(request: Request, limits: Limits) -> AsyncIterator[Uplo
                 yield Upload(recording.filename or "", recording.file, await _values(form, limits))
             case _:
                 advice = "Upload one recording as the multipart field 'file'. Paths and URLs are not opened."
-                raise Refusal(400, "missing_file", advice, "file")
+                raise ApiError(400, "missing_file", advice, "file")
     finally:
         await form.close()
 
@@ -105,7 +105,7 @@ async def _form(request: Request, limits: Limits) -> FormData:
     except MultiPartException as error:
         if error.message.startswith("Too many fields"):
             raise too_many_hotwords(limits) from None
-        raise Refusal(400, "invalid_request", error.message) from None
+        raise ApiError(400, "invalid_request", error.message) from None
 
 
 def _bounded(request: Request, limits: Limits) -> Request:
@@ -114,7 +114,7 @@ def _bounded(request: Request, limits: Limits) -> Request:
     def check(size: int) -> None:
         if size > most:
             message = f"The upload is larger than the limit of {limits.upload_megabytes} MB."
-            raise Refusal(413, "upload_too_large", message, "file")
+            raise ApiError(413, "upload_too_large", message, "file")
 
     async def receive() -> Message:
         nonlocal received
@@ -122,7 +122,7 @@ def _bounded(request: Request, limits: Limits) -> Request:
             async with asyncio.timeout(limits.idle_seconds):
                 message = await request.receive()
         except TimeoutError:
-            raise Refusal(408, "idle", f"The upload stalled for {limits.idle_seconds:g} s.") from None
+            raise ApiError(408, "idle", f"The upload stalled for {limits.idle_seconds:g} s.") from None
         received += len(message.get("body", b""))
         check(received)
         return message
@@ -142,7 +142,7 @@ async def _values(form: FormData, limits: Limits) -> dict[str, Any]:
         if name in _LISTS:
             if re.search(r"\[\d*[^\d\]]", key):
                 advice = "Send a list, not a mapping. A hotword's weight follows a comma: 解放碑,2."
-                raise Refusal(400, "invalid_value", f"{name}: {advice}", name)
+                raise ApiError(400, "invalid_value", f"{name}: {advice}", name)
             values.setdefault(name, []).append(value)
         else:
             values[name] = value
@@ -161,5 +161,5 @@ def _text(data: bytes | bytearray, field: str) -> str:
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Refusal(400, "invalid_value", f"The field {field!r} is not UTF-8 text.", field)
+        raise ApiError(400, "invalid_value", f"The field {field!r} is not UTF-8 text.", field)
     return text

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 
 from fangyan.runtime.placement import Placement
-from fangyan.serving.jobs import Job, take_turn
 from fangyan.serving.metrics import Metrics
+from fangyan.serving.turns import PendingUpload, take_turn
 from fangyan.streaming.stream import Stream, Update, advance
 
 News = Update | Exception | None  # None: the stream is done.
@@ -19,12 +19,12 @@ class Worker:
 
     def __init__(self, placement: Placement, metrics: Metrics) -> None:
         self._placement, self._metrics = placement, metrics
-        self._arrivals: SimpleQueue[Job] = SimpleQueue()
-        self._line: list[Job] = []
+        self._arrivals: SimpleQueue[PendingUpload] = SimpleQueue()
+        self._line: list[PendingUpload] = []
         self._streams: dict[Stream, Callable[[News], None]] = {}
         self._awake, self._stopped = threading.Event(), False
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: PendingUpload) -> None:
         self._arrivals.put(job)
         self.wake()
 

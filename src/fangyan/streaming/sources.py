@@ -13,7 +13,7 @@ import numpy as np
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.errors import AudioError, UsageError
-from fangyan.recognition.options import Options
+from fangyan.options import Options
 from fangyan.recognition.reading import source_blocks
 
 _PIECES_A_SECOND = 25

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -10,16 +10,19 @@ import torch
 
 from fangyan.audio import SAMPLE_RATE
 from fangyan.audio.pcm import PcmReader, Piece
-from fangyan.audio.silero import FRAME
+from fangyan.audio.segmenter import LEAST_SAMPLES, SpeechSegment
 from fangyan.audio.speech import Span, SpeechSegmenter
+from fangyan.audio.vad import FRAME
 from fangyan.corpus.clip import Clip
 from fangyan.errors import ModelError, UsageError
-from fangyan.recognition.assembly import Draft, Passage
-from fangyan.recognition.cutting import LEAST_SAMPLES, Stretch
-from fangyan.recognition.decoded import Checked, Named
-from fangyan.recognition.options import Options
-from fangyan.results import Gap, Segment
-from fangyan.streaming.model import ChunkByChunk, WholeUtterances
+from fangyan.finishing.script import convert_script
+from fangyan.finishing.stages import Stage, run_stages
+from fangyan.models.interface import DialectResult
+from fangyan.options import Options
+from fangyan.recognition.builder import TranscriptBuilder
+from fangyan.recognition.coverage import CheckedSegment
+from fangyan.results import Gap, Passage, Segment
+from fangyan.streaming.model import LiveModel
 from fangyan.streaming.timing import Timing
 from fangyan.streaming.utterance import Utterance, samples_for
 
@@ -47,23 +50,24 @@ class Stream:
     only queue, and let one thread call `advance` on them all.
     """
 
-    def __init__(self, model: WholeUtterances, options: Options, pcm: PcmReader, timing: Timing) -> None:
+    def __init__(
+        self, model: LiveModel, options: Options, pcm: PcmReader, timing: Timing, stages: Sequence[Stage]
+    ) -> None:
         if options.channels == "split":
             raise UsageError("A stream has one channel: open a stream for each.")
-        if options.challenge or not options.detect_speech:
-            raise UsageError("A stream always detects speech, so it has no challenge mode.")
+        if options.labels or not options.detect_speech:
+            raise UsageError("A stream always detects speech, so it has no challenge mode or list of labels.")
         self._model, self._options, self._pcm, self._timing = model, options, pcm, timing
-        self._segmenter = SpeechSegmenter(model.engine.max_seconds, timing.endpoint_ms / 1000, live=True)
-        self._draft = Draft(
-            _CLIP, options
-        )  # Never added to: a stream that kept its past would grow without end.
+        self._segmenter = SpeechSegmenter(model.abilities.max_seconds, timing.endpoint_ms / 1000, live=True)
+        # It is never added to: a stream that kept its past would grow without end.
+        self._builder, self._stages = TranscriptBuilder(_CLIP, options), stages
         self._inbox: deque[np.ndarray] = deque()
         # The feeding thread writes only the first two, and the advancing thread only the rest.
         self._fed, self._ended = 0, False
         self._heard, self._due, self._drained = 0, FRAME, False
         self._open: Utterance | None = None
         # Naming a dialect costs nearly as much as a chunk, so partial results carry the last one named.
-        self._named = Named({options.dialect: 1.0}) if options.dialect else None
+        self._named = DialectResult({options.dialect: 1.0}) if options.dialect else None
         self.done = False  # The last update has been given, or `error` is set.
         self.error: ModelError | None = None
 
@@ -127,7 +131,7 @@ class Stream:
             self._open = None
             if not previous.ended:  # It proved to be a click or a hum: nothing is decoded.
                 utterances.insert(0, Utterance(previous.span, None, shown=previous.shown))
-        if isinstance(self._model, ChunkByChunk) and (span := self._segmenter.open_span()):
+        if self._model.abilities.streams and (span := self._segmenter.open_span()):
             self._open = self._grown(span, ended=False)
             utterances.append(self._open)
         return utterances
@@ -150,22 +154,26 @@ class Stream:
             self.error, self._open = error, None
         self.done, self._due = self._drained or self.error is not None, self._next_due()
         for sound in self._segmenter.take_passed_over():
-            gap = self._draft.passed_over(*sound, 0)
+            gap = self._builder.passed_over(*sound, 0)
             updates.append(Update(gap.start, gap.end, None, "", final=True, gaps=(gap,)))
         return sorted(updates, key=lambda update: update.start)
 
     def _partial(self, utterance: Utterance) -> list[Update]:
-        assert isinstance(self._model, ChunkByChunk)
         guess = self._model.guess(utterance)
         if not guess.pieces:
             return []
         if self._named is None and utterance.encoded >= _NAMING_FRAMES:
-            self._named = self._model.name_dialect(utterance, self._options)
+            self._named = self._model.classify(utterance, self._options)
         if named := self._named:
             guess = replace(guess, region=named.region, dialect_probabilities=named.dialect_probabilities)
         span = utterance.span
-        heard = Stretch(span.start, 0, span.samples[: samples_for(utterance.encoded)], span.probabilities)
-        segments = self._draft.passage(heard, Checked(guess, [(0, 0, guess)])).segments
+        heard = SpeechSegment(
+            span.start, 0, span.samples[: samples_for(utterance.encoded)], span.probabilities
+        )
+        segments: Sequence[Segment] = self._builder.passage(
+            heard, CheckedSegment(guess, [(0, 0, guess)])
+        ).segments
+        segments = convert_script(segments, self._options.script)
         if not segments or segments[0].text == utterance.shown:
             return []
         utterance.shown = segments[0].text
@@ -173,21 +181,22 @@ class Stream:
 
     def _final(self, utterance: Utterance) -> list[Update]:
         span, result = utterance.span, utterance.result
-        passage = self._draft.passage(Stretch.of(span), result) if result else Passage()
+        passage = self._builder.passage(SpeechSegment.of(span), result) if result else Passage()
         if result and passage.segments:
-            self._named = Named(result.first.dialect_probabilities, result.first.region)
+            self._named = DialectResult(result.first.dialect_probabilities, result.first.region)
         elif not (utterance.shown or passage.gaps):
             return []
         start, end = (round(sample / SAMPLE_RATE, 3) for sample in (span.start, span.end))
         *earlier, last = [
-            _update(each, final=True) for each in passage.segments or [Segment(start, end, None, "")]
+            _update(each, final=True)
+            for each in run_stages(self._stages, passage.segments) or [Segment(start, end, None, "")]
         ]
         return [*earlier, replace(last, gaps=passage.gaps)]
 
     def _next_due(self) -> int:
         """Speech detection costs by the call, so it waits until a chunk or an utterance could be complete."""
         due = self._segmenter.earliest_end
-        if isinstance(self._model, ChunkByChunk):
+        if self._model.abilities.streams:
             frames = self._timing.chunk_frames + (self._open.encoded if self._open else 0)
             chunk_end = self._segmenter.settled + samples_for(frames)
             # A chunk that is overdue lies in a pause, and waits to see whether the speech goes on.
@@ -207,8 +216,8 @@ def advance(streams: Iterable[Stream]) -> dict[Stream, list[Update]]:
     its `error`, and the others go on.
     """
     heard = {stream: stream._listen() for stream in dict.fromkeys(streams) if stream.ready}
-    growing: dict[WholeUtterances, list[Utterance]] = defaultdict(list)
-    ended: dict[tuple[WholeUtterances, Options], list[Utterance]] = defaultdict(list)
+    growing: dict[LiveModel, list[Utterance]] = defaultdict(list)
+    ended: dict[tuple[LiveModel, Options], list[Utterance]] = defaultdict(list)
     for stream, utterances in heard.items():
         growing[stream._model] += utterances
         ended[stream._model, stream._options] += [each for each in utterances if each.ended]

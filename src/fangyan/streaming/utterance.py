@@ -1,17 +1,17 @@
-"""One stretch of speech, from its first samples to its result."""
+"""One utterance of a stream, from its first samples to its result."""
 
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from fangyan.audio import Samples
 from fangyan.audio.features import HOP, WINDOW
 from fangyan.audio.speech import Span
 from fangyan.errors import ModelError
-from fangyan.models.family import Samples
+from fangyan.nn.encoder_context import EncoderCache
 from fangyan.nn.layers import Subsampling
-from fangyan.nn.surroundings import EncoderCache
-from fangyan.recognition.decoded import Checked
+from fangyan.recognition.coverage import CheckedSegment
 
 _STEP = Subsampling.STRIDE * HOP  # Samples from one encoder frame to the next,
 _REACH = Subsampling.CONTEXT * HOP + WINDOW  # and those that each one reads.
@@ -31,7 +31,7 @@ class Utterance:
     path: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
     path_score: float = 0.0
     shown: str = ""  # The text of the last partial result.
-    result: Checked | None = None
+    result: CheckedSegment | None = None
     error: ModelError | None = None
 
     @property

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from fangyan.errors import ModelError
 from fangyan.text.encoding import WORD_START, PieceEncoder
@@ -25,6 +25,10 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def extended(self, names: Sequence[str]) -> Self:
+        """A vocabulary with further tokens after its own."""
+        return type(self)([*self.names, *names]) if names else self
 
     def id(self, name: str) -> int:
         if name not in self.ids:
@@ -62,28 +66,37 @@ def _byte_alphabet() -> dict[int, int]:
 
 
 class ByteVocabulary(Vocabulary):
-    """Whisper's byte-level pieces. Everything from the end token on is special."""
+    """Byte-level BPE pieces, from a tokenizer.json or else from vocab.json and merges.txt.
+
+    Everything from the end token on is special. `size` is the number of rows in the model's table.
+    """
 
     END = "<|endoftext|>"
     _ALPHABET = _byte_alphabet()
 
-    def __init__(self, path: Path, size: int) -> None:
-        """`path` is a tokenizer.json, and `size` the number of rows in the model's table."""
-        super().__init__(read_tokenizer(path, size))
-        self.path = path
+    def __init__(self, folder: Path, size: int) -> None:
+        self.files, self._pieces_by_name, self._merges = _read_bpe(folder)
+        # Time tokens may be listed beyond the rows of an older model; they are never decoded here.
+        names = {token: name for name, token in self._pieces_by_name.items() if token < size}
+        super().__init__(_in_order(names, size, self.files[0]))
 
     def missing(self, texts: Iterable[str]) -> list[str]:
         return []
 
     def encode(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
 
     @cached_property
-    def _tokenizer(self) -> Any:
-        from tokenizers import Tokenizer
+    def tokenizer(self) -> Any:
+        from tokenizers import Tokenizer, models, pre_tokenizers
 
-        # Without its added tokens, text that looks like one of them stays text.
-        return Tokenizer.from_str(json.dumps(json.loads(self.path.read_bytes()) | {"added_tokens": []}))
+        pairs = [tuple(each.split() if isinstance(each, str) else each) for each in self._merges]
+        try:  # It has no added tokens, so text that looks like one of them stays text.
+            tokenizer = Tokenizer(models.BPE(self._pieces_by_name, pairs))  # type: ignore[arg-type]
+        except Exception as error:  # The library raises nothing narrower.
+            raise ModelError(f"{self.files[0]} is damaged: its merges do not fit ({error}).") from error
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        return tokenizer
 
     def specials(self) -> list[int]:
         return list(range(self.id(self.END), len(self)))
@@ -113,10 +126,32 @@ def read_units(path: Path, size: int) -> list[str]:
     return _in_order(names, size, path)
 
 
-def read_tokenizer(path: Path, size: int) -> list[str]:
-    """Names by id from a tokenizer.json."""
-    tokenizer = json.loads(path.read_bytes())
-    names = {token: name for name, token in tokenizer["model"]["vocab"].items()}
-    names |= {added["id"]: added["content"] for added in tokenizer["added_tokens"]}
-    # Time tokens may be listed beyond the rows of an older model; they are never decoded here.
-    return _in_order({token: name for token, name in names.items() if token < size}, size, path)
+def read_added_tokens(folder: Path) -> tuple[list[Path], dict[str, int]]:
+    """The tokens that transformers lists apart from a vocab.json, and the files that list them."""
+    files = [
+        path for name in ("added_tokens.json", "tokenizer_config.json") if (path := folder / name).is_file()
+    ]
+    added: dict[str, int] = {}
+    for path in files:
+        content = json.loads(path.read_bytes())
+        listed = content.get("added_tokens_decoder", {}).items()
+        added |= (
+            content if path.stem == "added_tokens" else {each["content"]: int(key) for key, each in listed}
+        )
+    return files, added
+
+
+def _read_bpe(folder: Path) -> tuple[list[Path], dict[str, int], list[Any]]:
+    """The files, each piece's id and the merges."""
+    path, pieces, merges = (folder / name for name in ("tokenizer.json", "vocab.json", "merges.txt"))
+    if path.is_file() or not (pieces.is_file() or merges.is_file()):
+        whole = json.loads(path.read_bytes())
+        added = {token["content"]: token["id"] for token in whole["added_tokens"]}
+        return [path], whole["model"]["vocab"] | added, whole["model"]["merges"]
+    others, added = read_added_tokens(folder)
+    others = others or [folder / "tokenizer_config.json"]
+    others[0].stat()  # The special tokens are listed there.
+    lines = [
+        line for line in merges.read_text("utf-8").split("\n") if line and not line.startswith("#version")
+    ]
+    return [pieces, merges, *others], json.loads(pieces.read_bytes()) | added, lines

@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fangyan.text.script import Script, for_readers
-
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana: written without spaces.
 _LETTER = rf"[^\W_{_WIDE}]"
 _OPENING = "“‘（《「『【(\\["
@@ -26,12 +24,9 @@ class SpeltWord:
     last: float
 
 
-def spell_out(
-    pieces: Sequence[bytes], script: Script, is_cantonese: bool = False, is_mixed: bool = False
-) -> tuple[str, list[SpeltWord]]:
-    """The text of the pieces in one script, and its words. Text without a word counts as empty."""
-    written, places = _decode(pieces)
-    text = for_readers(written, script, is_cantonese, is_mixed)
+def spell_out(pieces: Sequence[bytes]) -> tuple[str, list[SpeltWord]]:
+    """The text of the pieces, and its words. Text without a word counts as empty."""
+    text, places = _decode(pieces)
     words = [
         SpeltWord("".join(match[0].split()), places[match.start("core")][0], places[match.end("core") - 1][1])
         for match in _WORD.finditer(text)

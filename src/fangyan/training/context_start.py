@@ -22,7 +22,7 @@ _SHARPNESS, _STRENGTH = 5.0, 0.3
 def fresh_context(config: NetworkConfig, state: dict[str, Tensor]) -> dict[str, Tensor]:
     assert config.context is not None
     width = config.encoder.width
-    module, same = ContextModule(config.context, config.decoder.vocabulary, width), torch.eye(width)
+    module, same = ContextModule(config.context, config.vocabulary, width), torch.eye(width)
     for name, parameter in module.named_parameters():
         if "norm" not in name:
             parameter.mul_(_NOISE)

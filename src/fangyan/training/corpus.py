@@ -10,14 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fangyan.audio import SAMPLE_RATE
+from fangyan.audio import SAMPLE_RATE, Samples
 from fangyan.audio.decode import probe_duration, read_samples
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import read_manifest
 from fangyan.corpus.overlap import shared_audio
 from fangyan.corpus.result_rows import TOLERANCE, is_result, lacks_span, lost_span
 from fangyan.errors import AudioError, DataError, UsageError, suggest
-from fangyan.models.family import Samples
 from fangyan.training.heard import fingerprint
 from fangyan.training.recipe import Dataset, Recipe
 from fangyan.training.transcripts import clean_transcript

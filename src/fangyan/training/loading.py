@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
-from fangyan.audio import SAMPLE_RATE
+from fangyan.audio import SAMPLE_RATE, Samples
 from fangyan.audio.effects import change_speed
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError, FangyanError
-from fangyan.models.family import Samples
 from fangyan.runtime.cores import usable_cores
 from fangyan.text.join import join_text
 from fangyan.training.augment import Augmenter
 from fangyan.training.corpus import Skipped, read_clip
 from fangyan.training.recipe import Recipe
 from fangyan.training.sampling import Draw
-from fangyan.training.task import Examples, Tensors, Utterance
+from fangyan.training.task import Examples, Sample, Tensors
 
 _LEAST_SAMPLES = SAMPLE_RATE // 10
 
@@ -78,18 +77,18 @@ class Loader(Dataset[Loaded | FangyanError]):
             if not (sound := [(clip, samples) for clip, samples in heard if samples is not None]):
                 continue
             rng = None if draw.seed is None else np.random.default_rng(draw.seed)
-            utterance = self._utterance(draw, sound, rng)
+            sample = self._utterance(draw, sound, rng)
             augment = _same if rng is None else partial(self._augmenter.features, rng=rng)
-            examples.append(self._examples.example(utterance, augment, rng))
+            examples.append(self._examples.example(sample, augment, rng))
             loaded.draws.append(draw)
-            loaded.seconds.append(len(utterance.samples) / SAMPLE_RATE)
-            loaded.samples += [utterance.samples] if rng is None else []
+            loaded.seconds.append(len(sample.samples) / SAMPLE_RATE)
+            loaded.samples += [sample.samples] if rng is None else []
         loaded.batch = self._examples.collate(examples) if examples else None
         return loaded
 
     def _utterance(
         self, draw: Draw, sound: Sequence[tuple[Clip, Samples]], rng: np.random.Generator | None
-    ) -> Utterance:
+    ) -> Sample:
         samples = change_speed(np.concatenate([samples for _, samples in sound]), draw.speed)
         kept = max(_LEAST_SAMPLES, len(samples) - round(draw.cut * SAMPLE_RATE))
         samples = samples[: min(kept, int(self._examples.max_seconds * SAMPLE_RATE))]
@@ -99,7 +98,7 @@ class Loader(Dataset[Loaded | FangyanError]):
         times = [0.0, *(min(end, len(samples)) / SAMPLE_RATE for end in ends)]
         texts = [clip.text or "" for clip, _ in sound]
         spans = list(zip(times, times[1:], texts, strict=False))
-        return Utterance(samples, join_text(texts), sound[0][0].dialect, spans)
+        return Sample(samples, join_text(texts), sound[0][0].dialect, spans)
 
     def _read(self, clip: Clip, skipped: list[Skipped]) -> Samples | None:
         key = (clip.audio, clip.start, clip.end, clip.channel)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from fangyan.dialects import canonical_label
-from fangyan.recognition.options import Device
+from fangyan.options import Device
 from fangyan.text.script import Script
 from fangyan.training.augment_settings import Augmentation, Probability, Section, one_or_many
 
@@ -65,7 +65,7 @@ class Sampling(Section):
     join: Join | None = None
 
 
-class Batch(Section):
+class BatchSettings(Section):
     """Of one update, over all processes, so that their number does not change the result."""
 
     seconds: Positive = 120.0
@@ -182,7 +182,7 @@ class Recipe(Section):
     text: Text = Text()
     sampling: Sampling = Sampling()
     augmentation: Augmentation = Augmentation()
-    batch: Batch = Batch()
+    batch: BatchSettings = BatchSettings()
     optimizer: Optimizer = Optimizer()
     loss: Loss = Loss()
     streaming: Streaming | None = None

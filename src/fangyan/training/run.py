@@ -13,18 +13,16 @@ import torch
 from fangyan.corpus.media import find_files
 from fangyan.errors import ModelError
 from fangyan.models.digests import file_digest
-from fangyan.models.dolphin import Dolphin
 from fangyan.models.download import resolve
 from fangyan.training.corpus import NO_LABEL, Corpus, seconds, shown_path, summarise
-from fangyan.training.families import open_start
 from fangyan.training.heard import read_heard, write_heard
 from fangyan.training.loading import Loader
 from fangyan.training.monitor import Monitor
-from fangyan.training.network_task import NetworkTask
 from fangyan.training.processes import Processes
 from fangyan.training.recipe import Recipe
 from fangyan.training.sampling import Sampler
-from fangyan.training.task import Material, Task
+from fangyan.training.task import Task, TrainingData
+from fangyan.training.tasks import open_start
 from fangyan.training.trainer import Trainer
 from fangyan.training.tuning import Tuning, check_parts
 from fangyan.training.validation import Validator
@@ -94,7 +92,7 @@ def _build(recipe: Recipe, corpus: Corpus, processes: Processes) -> Task:
     corpus.prepare(start.punctuation if recipe.text.punctuation is None else recipe.text.punctuation)
     torch.manual_seed(recipe.seed)
     task = start.build(
-        Material(*([each.clip for each in use] for use in (corpus.training, corpus.validation)))
+        TrainingData(*([each.clip for each in use] for use in (corpus.training, corpus.validation)))
     )
     check_parts(recipe, task.model)
     limit = task.examples.max_seconds
@@ -119,11 +117,9 @@ def _plain(settings: object) -> Any:
 
 def _keep_features(task: Task, state: State) -> None:
     """A run goes on with the features that it began with."""
-    if isinstance(task, NetworkTask) and isinstance(task.family, Dolphin):
-        if state.step:
-            task.family.dither = state.dither
-        else:
-            state.dither = task.family.dither
+    if state.step:
+        task.dither = state.dither
+    state.dither = task.dither
 
 
 def _drop_misfits(corpus: Corpus, validator: Validator, state: State) -> None:
@@ -145,7 +141,11 @@ def _introduce(trainer: Trainer, sampler: Sampler, steps: int) -> None:
         hours = sum(seconds(each.clip) for each in corpus.training if each.clip.dialect == dialect) / 3600
         share = sum(share for (_, label), share in sampler.shares.items() if label == dialect)
         say(f"{dialect or NO_LABEL}: {count} clips, {hours:.2f} h, {share:.0%} of the draws")
-    if unheard := [each for each in trainer.task.engine(processes.placement).dialects if each not in clips]:
+    if unheard := [
+        each
+        for each in trainer.task.speech_model(processes.placement).abilities.dialects
+        if each not in clips
+    ]:
         say(f"The data has no {', '.join(unheard)}. Add some, or the model may forget them.")
     if corpus.skipped:
         say(f"Skipping {len(corpus.skipped)} clips: {summarise(corpus.skipped)}.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from fangyan.corpus.clip import Clip
 from fangyan.training.corpus import Recording, seconds
-from fangyan.training.recipe import Batch, Recipe
+from fangyan.training.recipe import BatchSettings, Recipe
 
 _POOL_BATCHES = 200  # Sorted by length together. More would cut padding little, and vary batches less.
 _JITTER = 0.03  # Of lengths when sorting, so that a small corpus does not form the same batches every time.
@@ -127,7 +127,7 @@ class Sampler:
         return Draw(tuple(clips), int(rng.integers(1 << 63)), speed, cut)
 
 
-def into_batches(draws: Sequence[Draw], limits: Batch) -> list[list[Draw]]:
+def into_batches(draws: Sequence[Draw], limits: BatchSettings) -> list[list[Draw]]:
     """Runs of draws within the limits. The draws are in order of length."""
     batches: list[list[Draw]] = []
     length = 0.0
@@ -150,7 +150,7 @@ def into_parts(batch: Sequence[Draw], parts: int) -> list[list[Draw]]:
     return [list(batch[part::parts]) for part in range(parts)]
 
 
-def _is_over(limits: Batch, clips: int, length: float, batches: int) -> bool:
+def _is_over(limits: BatchSettings, clips: int, length: float, batches: int) -> bool:
     return length >= batches * limits.seconds or clips >= batches * (limits.clips or math.inf)
 
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from fangyan.audio import Samples
 from fangyan.corpus.clip import Clip
-from fangyan.models.family import Samples
-from fangyan.recognition.decoded import SpeechEngine
+from fangyan.models.interface import SpeechModel
 from fangyan.runtime.placement import Placement
 
 Tensors = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     """What a task may need of the data to build its model. Texts are clean, and durations known."""
 
     training: Sequence[Clip]
@@ -30,7 +30,7 @@ class Material:
 
 
 @dataclass(frozen=True)
-class Utterance:
+class Sample:
     """One clip, or several joined, after any change to its sound."""
 
     samples: Samples
@@ -40,7 +40,7 @@ class Utterance:
 
 
 class Examples(ABC):
-    """Turns utterances into tensors. It is sent to the workers, so it holds no weights."""
+    """Turns samples into tensors. It is sent to the workers, so it holds no weights."""
 
     max_seconds: float = 30.0
 
@@ -50,7 +50,7 @@ class Examples(ABC):
 
     @abstractmethod
     def example(
-        self, utterance: Utterance, augment: Callable[[Tensor], Tensor], rng: np.random.Generator | None
+        self, sample: Sample, augment: Callable[[Tensor], Tensor], rng: np.random.Generator | None
     ) -> Any:
         """`augment` applies SpecAugment to (frames, bands). `rng` is None in validation."""
 
@@ -62,6 +62,7 @@ class Examples(ABC):
 class Task(ABC):
     model: nn.Module  # On the CPU. The trainer moves it, adds LoRA in place, and merges that before `save`.
     examples: Examples
+    dither = 0.0  # Of its filterbank. A resumed run sets the one that it began with.
     base_files: Sequence[Path] = ()  # What the starting weights were read from.
     # Rows of tables, by parameter name, that the base model never learnt. They are trained under LoRA too.
     new_rows: Mapping[str, Sequence[int]] = {}
@@ -75,7 +76,7 @@ class Task(ABC):
         """
 
     @abstractmethod
-    def engine(self, placement: Placement) -> SpeechEngine:
+    def speech_model(self, placement: Placement) -> SpeechModel:
         """Decodes with the model as it now is, for validation."""
 
     @abstractmethod

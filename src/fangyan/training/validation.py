@@ -7,13 +7,16 @@ from dataclasses import dataclass
 import torch
 
 from fangyan.corpus.clip import Clip
-from fangyan.recognition.options import Options
+from fangyan.identification.ensemble import OwnLabels
+from fangyan.models.interface import Decoded, DialectResult
+from fangyan.options import Options
+from fangyan.recognition.decoding import decode
 from fangyan.scoring.alignment import count_edits
 from fangyan.text.normalise import tokenise
 from fangyan.training.corpus import NO_LABEL, Skipped, seconds
 from fangyan.training.loading import Loaded, Loader
 from fangyan.training.processes import Processes
-from fangyan.training.recipe import Batch
+from fangyan.training.recipe import BatchSettings
 from fangyan.training.sampling import Draw, into_batches
 from fangyan.training.task import Task
 
@@ -25,25 +28,28 @@ class Validator:
     task: Task
     loader: Loader
     processes: Processes
-    batch: Batch
+    batch: BatchSettings
 
     def score(self, clips: Sequence[Clip]) -> tuple[Scores, list[Skipped]]:
         """Decodes with the quickest search, so `transcribe` usually does a little better."""
-        engine = self.task.engine(self.processes.placement)
-        options = Options(
-            search="ctc-greedy" if "ctc-greedy" in engine.searches else None, beam=1, words=False
-        )
+        model = self.task.speech_model(self.processes.placement)
+        searches = model.abilities.searches
+        options = Options(search="ctc-greedy" if "ctc-greedy" in searches else None, beam=1, words=False)
         rows, skipped = [], []
         for loaded, losses in self._losses(clips):
             skipped += loaded.skipped
             with self.processes.autocast():
-                results = engine.decode(loaded.samples, options) if loaded.samples else []
+                results: Sequence[Decoded | DialectResult] = (
+                    decode(model, loaded.samples, options)
+                    if searches
+                    else OwnLabels(model).classify_dialects(loaded.samples, options)
+                )
             for draw, (loss, tokens), result in zip(loaded.draws, losses, results, strict=True):
                 [clip] = draw.clips
-                said, heard = tokenise([clip.text or "", result.text])
-                row = {"loss": loss, "tokens": tokens, "units": len(said) if engine.searches else 0}
+                said, heard = tokenise([clip.text or "", result.text if isinstance(result, Decoded) else ""])
+                row = {"loss": loss, "tokens": tokens, "units": len(said) if searches else 0}
                 row["errors"] = int(count_edits([(said, heard)]).sum()) if said else 0
-                if clip.dialect and engine.dialects:
+                if clip.dialect and model.abilities.dialects:
                     chances = result.dialect_probabilities or {}
                     named = max(chances, key=chances.__getitem__, default=None)
                     row |= {"labelled": 1, "named": named == clip.dialect}
@@ -67,7 +73,7 @@ class Validator:
     def _losses(self, clips: Sequence[Clip]) -> Iterator[tuple[Loaded, list[tuple[float, float]]]]:
         processes = self.processes
         parts = processes.count * self.batch.accumulate
-        limits = Batch(
+        limits = BatchSettings(
             seconds=self.batch.seconds / parts, clips=self.batch.clips and -(-self.batch.clips // parts)
         )
         batches = into_batches([Draw((clip,)) for clip in sorted(clips, key=seconds)], limits)

@@ -28,7 +28,7 @@ class State:
 
     key: str  # Of the recipe, the data and the base model.
     step: int = 0
-    misfits: list[int] | None = None  # Places in the training data, once they have been looked for.
+    misfits: list[int] | None = None  # ConcurrencyLimit in the training data, once they have been looked for.
     skipped: list[Skipped] = field(default_factory=list)  # Found only when they were read.
     skipped_updates: int = 0
     failures_in_a_row: int = 0

@@ -12,6 +12,6 @@ class Linear:
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self._weight, self._bias = tensors["weight"], tensors["bias"]
 
-    def scores(self, stretches: Sequence[Steps]) -> Tensor:
-        pooled = torch.stack([torch.cat([pool(steps).flatten() for steps in each]) for each in stretches])
+    def scores(self, segments: Sequence[Steps]) -> Tensor:
+        pooled = torch.stack([torch.cat([pool(steps).flatten() for steps in each]) for each in segments])
         return pooled @ self._weight + self._bias

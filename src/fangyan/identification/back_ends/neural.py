@@ -28,12 +28,12 @@ class Branch(nn.Module):
         self.context = nn.Conv1d(width, width, 3, padding=1)
         self.attention = nn.Sequential(nn.Linear(width, width // 3), nn.Tanh(), nn.Linear(width // 3, 1))
 
-    def forward(self, stretches: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Frames (stretches, time, width), and their weighted means and deviations side by side."""
-        steps = torch.cat(list(stretches), dim=1).float()
+    def forward(self, segments: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Frames (segments, time, width), and their weighted means and deviations side by side."""
+        steps = torch.cat(list(segments), dim=1).float()
         gains = self.layer_logits.softmax(0)[:, None] / self.deviation
         mixed = ((steps - self.mean[:, None]) * gains[:, None]).sum(0)
-        lengths = [each.shape[1] for each in stretches]
+        lengths = [each.shape[1] for each in segments]
         projected = self.project(F.dropout(mixed, _DROPOUT, self.training))
         x = pad_sequence(list(projected.split(lengths)), batch_first=True)
         frames = x + F.gelu(self.context(x.mT).mT)
@@ -51,10 +51,10 @@ class Head(nn.Module):
         self.width = branches[0].project.out_features
         self.output = nn.Linear(2 * self.width * len(branches), labels)
 
-    def forward(self, stretches: Sequence[Steps]) -> tuple[Tensor, Tensor, list[Tensor]]:
+    def forward(self, segments: Sequence[Steps]) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Scores, with the pooled vectors and each branch's frames, which only training reads."""
         frames, parts = zip(
-            *(branch([each[number] for each in stretches]) for number, branch in enumerate(self.branches)),
+            *(branch([each[number] for each in segments]) for number, branch in enumerate(self.branches)),
             strict=True,
         )
         pooled = F.dropout(torch.cat(parts, dim=-1), _DROPOUT, self.training)
@@ -73,5 +73,5 @@ class Neural:
         self._head = Head(branches, len(tensors["output.bias"])).eval()
         self._head.load_state_dict(tensors, assign=True)
 
-    def scores(self, stretches: Sequence[Steps]) -> Tensor:
-        return self._head(stretches)[0]
+    def scores(self, segments: Sequence[Steps]) -> Tensor:
+        return self._head(segments)[0]

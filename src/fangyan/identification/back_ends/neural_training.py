@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from fangyan.errors import ModelError
 from fangyan.identification.back_ends.neural import Branch, Head
-from fangyan.identification.back_ends.objectives import Batch, Objective
-from fangyan.identification.encoders import Steps, Tap
-from fangyan.identification.examples import Kind, make_examples, read_stretches
+from fangyan.identification.back_ends.objectives import LabelledBatch, Objective
+from fangyan.identification.encoders import Steps, hear
+from fangyan.identification.examples import Kind, make_examples, read_segments
 from fangyan.identification.material import Fitted, Material, Track
 from fangyan.identification.settings import NeuralSettings, Settings
 from fangyan.text.normalise import tokenise
@@ -52,7 +52,7 @@ class _Unfrozen(_Frozen):
         for number, (encoder, extractor) in enumerate(zip(self._encoders, material.extractors, strict=True)):
             top = max(extractor.source.layers)
             for index in range(top - count, top):
-                for name, parameter in encoder.blocks[index].named_parameters():
+                for name, parameter in encoder.encoder_blocks[index].named_parameters():
                     parameter.data = parameter.data.clone()  # It may be mapped from the model's file.
                     self.tuned[f"{number}.encoder.blocks.{index}.{name}"] = parameter.requires_grad_()
 
@@ -60,12 +60,12 @@ class _Unfrozen(_Frozen):
         material, speech = self._material, []
         for clip, number in zip(material.clip[rows].tolist(), material.number[rows].tolist(), strict=True):
             cached = material.cached[clip]
-            examples = make_examples(read_stretches(cached.clip), cached.kinds.count(Kind.CHANGED))
+            examples = make_examples(read_segments(cached.clip), cached.kinds.count(Kind.CHANGED))
             speech.append(examples[number][1]())
         heard = []
         for encoder, extractor in zip(self._encoders, material.extractors, strict=True):
-            encoder.run(speech, tap := Tap(encoder, speech, extractor.source.layers, stop=True))
-            heard.append([torch.stack([each[at] for at in extractor.source.layers]) for each in tap.heard])
+            layers = extractor.source.layers
+            heard.append([torch.stack([each[at] for at in layers]) for each in hear(encoder, speech, layers)])
         return list(zip(*heard, strict=True))
 
 
@@ -115,7 +115,7 @@ def _train(
             group["lr"] = rate * min(10 * (step + 1) / total, 1) * (1 + math.cos(math.pi * step / total)) / 2
         chosen = rows[weights.multinomial(min(_BATCH, len(rows)), replacement=True)]
         places = zip(material.clip[chosen].tolist(), material.number[chosen].tolist(), strict=True)
-        batch = Batch(
+        batch = LabelledBatch(
             source.steps(chosen),
             material.label[chosen].to(device),
             material.spoken[chosen].to(device),
@@ -131,13 +131,13 @@ def _train(
     return head.eval(), source
 
 
-def _branch(stretches: Sequence[Tensor]) -> Branch:
-    deviation, mean = torch.std_mean(torch.cat(list(stretches), dim=1).float(), dim=1)
+def _branch(segments: Sequence[Tensor]) -> Branch:
+    deviation, mean = torch.std_mean(torch.cat(list(segments), dim=1).float(), dim=1)
     return Branch(mean, deviation.clamp_min(1e-3), _WIDTH)
 
 
 def _transcripts(material: Material) -> tuple[list[list[int]], int]:
-    """The tokens of each clip that is one stretch, which is then its first example; and how many differ."""
+    """The tokens of each clip that is one segment, which is then its first example; and how many differ."""
     texts = (each.clip.text or "" if each.kinds.count(Kind.CLEAN) == 1 else "" for each in material.cached)
     ids: dict[str, int] = {}
     transcripts = [[ids.setdefault(token, len(ids) + 1) for token in tokens] for tokens in tokenise(texts)]

@@ -24,11 +24,11 @@ _STEPS_PER_UNIT = 2  # CTC needs more frames than targets.
 
 
 @dataclass(frozen=True)
-class Batch:
-    stretches: Sequence[Steps]
+class LabelledBatch:
+    segments: Sequence[Steps]
     labels: Tensor
     spoken: Tensor  # False where the speech is reversed.
-    characters: Sequence[Sequence[int]]  # From 1. Empty where the stretch's words are not known.
+    characters: Sequence[Sequence[int]]  # From 1. Empty where the segment's words are not known.
 
 
 class Objective(nn.Module):
@@ -57,10 +57,10 @@ class Objective(nn.Module):
             for number in range(len(head.branches))
         ]
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: LabelledBatch) -> dict[str, Tensor]:
         """Each loss, already weighted."""
         settings, spoken = self._settings, batch.spoken
-        scores, pooled, frames = self.head(batch.stretches)
+        scores, pooled, frames = self.head(batch.segments)
         right = F.one_hot(batch.labels, scores.shape[1]).bool()
         rivals = scores.masked_fill(right, -torch.inf).topk(min(_RIVALS, scores.shape[1] - 1)).indices
         margins = torch.zeros_like(scores).scatter_(1, rivals, settings.hard_negatives) * spoken[:, None]
@@ -72,26 +72,26 @@ class Objective(nn.Module):
             "family": settings.family_loss * (families * spoken).mean(),
         }
         for number, heard in enumerate(frames):
-            lengths = [each[number].shape[1] for each in batch.stretches]
+            lengths = [each[number].shape[1] for each in batch.segments]
             if settings.character_loss:
                 loss = _ctc(self.characters[number], heard, lengths, batch.characters)
                 losses[f"characters {number}"] = settings.character_loss * loss / len(frames)
             if settings.unit_loss:
-                units = [self._unit_targets(each, number) for each in batch.stretches]
+                units = [self._unit_targets(each, number) for each in batch.segments]
                 loss = _ctc(self.units[number], heard, lengths, units)
                 losses[f"units {number}"] = settings.unit_loss * loss / len(frames)
         return losses
 
-    def _sounds(self, stretch: Steps, number: int) -> Tensor:
+    def _sounds(self, segment: Steps, number: int) -> Tensor:
         """From the lowest layer that is read, which is the nearest to the sound."""
         branch = self.head.get_submodule(f"branches.{number}")
-        steps = (stretch[number][0].detach() - branch.get_buffer("mean")[0]) / branch.get_buffer("deviation")[
+        steps = (segment[number][0].detach() - branch.get_buffer("mean")[0]) / branch.get_buffer("deviation")[
             0
         ]
         return F.avg_pool1d(steps.T, _STEPS_PER_UNIT, ceil_mode=True).T
 
-    def _unit_targets(self, stretch: Steps, number: int) -> list[int]:
-        nearest = torch.cdist(self._sounds(stretch, number), self._centres[number]).argmin(1)
+    def _unit_targets(self, segment: Steps, number: int) -> list[int]:
+        nearest = torch.cdist(self._sounds(segment, number), self._centres[number]).argmin(1)
         return (nearest.unique_consecutive() + 1).tolist()
 
 

@@ -79,8 +79,8 @@ class TabPfn:
         self._columns, self._factor = Linear(tensors), tensors["factor"]
         self._estimator = ManyClasses(tensors["table"], tensors["labels"])
 
-    def scores(self, stretches: Sequence[Steps]) -> Tensor:
-        return self._estimator.scores(self._columns.scores(stretches)) * self._factor
+    def scores(self, segments: Sequence[Steps]) -> Tensor:
+        return self._estimator.scores(self._columns.scores(segments)) * self._factor
 
 
 def fit(material: Material, settings: Settings, track: Track) -> Fitted:
