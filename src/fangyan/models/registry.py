@@ -28,6 +28,7 @@ FAMILIES = {
     "dolphin": Layout("dolphin", "train.yaml"),
     "firered": Layout("firered", "model.pth.tar"),
     "qwen": Layout("qwen.checkpoint", model_type="qwen3_asr", requires="transformers.models.qwen3_asr"),
+    "wav2vec2": Layout("wav2vec2", model_type="wav2vec2"),
     "whisper": Layout("whisper", model_type="whisper"),
 }
 
