@@ -4,10 +4,18 @@ from collections.abc import Mapping
 
 AUTO, CHINESE, CANTONESE = "auto", "zh", "yue"
 
+# The names of other languages. They are those with which Qwen3-ASR's replies open.
+LANGUAGE_NAMES = {
+    "ar": "Arabic", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "en": "English",
+    "es": "Spanish", "fa": "Persian", "fi": "Finnish", "fil": "Filipino", "fr": "French", "hi": "Hindi",
+    "hu": "Hungarian", "id": "Indonesian", "it": "Italian", "ja": "Japanese", "ko": "Korean",
+    "mk": "Macedonian", "ms": "Malay", "nl": "Dutch", "pl": "Polish", "pt": "Portuguese", "ro": "Romanian",
+    "ru": "Russian", "sv": "Swedish", "th": "Thai", "tr": "Turkish", "vi": "Vietnamese",
+}  # fmt: skip
 # ISO 639 codes of Chinese and its varieties, and the names that Whisper's users write.
 _CODE_OF_NAME = dict.fromkeys(
     ("zho", "chi", "cmn", "wuu", "nan", "hak", "hsn", "gan", "cjy", "chinese", "mandarin"), CHINESE
-) | {"cantonese": CANTONESE, "english": "en"}
+) | {"cantonese": CANTONESE, **{name.lower(): code for code, name in LANGUAGE_NAMES.items()}}
 # Models take Min, Hakka and Wu for these. They give Burmese, for one, up to 0.98 on Minnan.
 _MISTAKEN_FOR = ("my", "bo", "km", "lo")
 _LEAST_FOR_NEIGHBOUR = {"vi": 0.995, "th": 0.995, "ja": 0.97, "ko": 0.97}

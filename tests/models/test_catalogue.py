@@ -8,7 +8,9 @@ import fangyan
 from fangyan.errors import UsageError
 from fangyan.models.catalogue import CATALOGUE, DEFAULT_MODEL, find_entry
 from fangyan.models.digests import file_digest
+from fangyan.models.dolphin import REGIONS
 from fangyan.models.download import locate, resolve
+from fangyan.models.repositories import repository_entry, with_files
 
 
 def test_no_two_models_share_weights_or_a_repository():
@@ -38,7 +40,7 @@ def test_a_name_may_be_in_any_letter_case():
     [
         ("wisper-small", "Did you mean whisper-small"),
         ("dolphin-small", "Did you mean dolphin-cn-small"),
-        ("whisper-large-v3", "Did you mean whisper-large-v3-turbo"),
+        ("whisper-large", "Did you mean whisper-large-v3"),
         ("", "Choose from dolphin-cn-small"),
         ("~nobody-at-all/model", "nor a folder"),
     ],
@@ -90,3 +92,35 @@ def test_a_digest_survives_a_damaged_or_unwritable_cache(tmp_path, monkeypatch):
     assert file_digest(path) == digest
     monkeypatch.setenv("FANGYAN_CACHE", str(path / "beneath-a-file"))
     assert file_digest(path) == digest
+
+
+def test_dolphins_labels_are_known_before_it_is_downloaded():
+    assert CATALOGUE[DEFAULT_MODEL].labels == tuple(sorted(set(REGIONS.values())))
+
+
+def test_an_id_names_a_repository_unless_its_owner_is_a_folder_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert resolve("OpenAI/whisper-small") is CATALOGUE["whisper-small"]
+    assert resolve("runs/kejia").repositories["huggingface"] == ("runs/kejia",)
+    (tmp_path / "runs").mkdir()
+    with pytest.raises(UsageError, match="nor a folder"):
+        resolve("runs/kejia")
+
+
+@pytest.mark.parametrize(
+    ("listed", "wanted"),
+    [
+        (
+            "config.json pytorch_model.bin model.safetensors modeling.py run/model.safetensors",
+            "config.json model.safetensors",
+        ),
+        (
+            "pytorch_model.bin.index.json pytorch_model-1-of-2.bin pytorch_model-2-of-2.bin "
+            "training_args.bin vocab.json",
+            "vocab.json pytorch_model.bin.index.json pytorch_model-1-of-2.bin pytorch_model-2-of-2.bin",
+        ),
+        ("base.cn.pt train.yaml units.txt README.md", "train.yaml units.txt base.cn.pt"),
+    ],
+)
+def test_only_a_repositorys_data_is_chosen(listed, wanted):
+    assert list(with_files(repository_entry("a/b"), listed.split()).files) == wanted.split()

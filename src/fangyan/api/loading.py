@@ -29,7 +29,7 @@ def load(
     hub: Hub = "auto",
     threads: int | None = None,
 ) -> Recognizer:
-    """Open a catalogue model, fetching it if need be, or the model in a folder.
+    """Open a model by its catalogue name, its hub repository's id or its folder, fetching it if need be.
 
     By default it runs in half precision on a CUDA device if there is one, and otherwise in int8 on the CPU.
     `threads` sets PyTorch's thread count, for the whole process. `identifier` is the folder of a trained

@@ -44,7 +44,11 @@ def identify(
     if not identifier:  # Refuse now, not after a long download.
         if views or len(models) > 1:
             raise UsageError("Only trained identifiers can fuse views or models: pass --identifier.")
-        if isinstance(source := resolve(models[0]), Entry) and "dialect" not in source.abilities:
+        if (
+            isinstance(source := resolve(models[0]), Entry)
+            and source.family
+            and "dialect" not in source.abilities
+        ):
             raise no_labels(source.name)
     spec = JobSpec(tuple(models), tuple(identifier or ()), options, loading, dialects_only=True, views=views)
     run_job(spec, inputs, run)

@@ -13,7 +13,7 @@ def check_names(model: str, dialect: str | None) -> None:
         raise no_text(source.name)
     if dialect is None:
         return
-    if isinstance(source, Entry):
+    if isinstance(source, Entry) and source.family:
         require_label(dialect, source.labels, source.name)
     else:
-        canonical_label(dialect)  # A folder's model may have labels of its own.
+        canonical_label(dialect)  # Any other model may have labels of its own.

@@ -24,7 +24,7 @@ def choice(help: str) -> object:
 InputsArgument = Annotated[
     list[Path], Argument(help="Audio or video files, folders or manifests.", readable=False)
 ]
-ModelOption = Annotated[str, Option(help="A name from `fangyan models`, or a folder.")]
+ModelOption = Annotated[str, Option(help="A name from `fangyan models`, a hub repository's id, or a folder.")]
 IdentifierOption = Annotated[
     list[Path] | None,
     Option(help="A folder from `fangyan train-identifier`, to name the dialect. Repeat it to fuse several."),

@@ -22,6 +22,7 @@ from fangyan.cli.options import (
 from fangyan.errors import UsageError, suggest
 from fangyan.identification.settings import BackEnd, NeuralSettings, Settings
 from fangyan.models.catalogue import CATALOGUE
+from fangyan.models.repositories import is_repository
 from fangyan.options import LoadOptions, select
 
 _DEFAULT = NeuralSettings()
@@ -61,7 +62,8 @@ def _listed(value: object) -> list[object]:
 def _beside(recipe: Path, model: str) -> str:
     """A model's folder is relative to the recipe that names it."""
     folder = recipe.parent / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
-    return str(folder) if model not in CATALOGUE and (folder.exists() or "/" in model) else model
+    is_published = model in CATALOGUE or is_repository(model, recipe.parent)
+    return str(folder) if not is_published and (folder.exists() or "/" in model) else model
 
 
 @with_flags(loading=select(LoadOptions))

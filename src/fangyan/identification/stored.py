@@ -25,7 +25,7 @@ _DESCRIPTION, _WEIGHTS = "identifier.json", "identifier.safetensors"
 class Source:
     """An encoder that an identifier needs."""
 
-    model: str  # A catalogue name, or an absolute path.
+    model: str  # A catalogue name, a repository's id or an absolute path.
     digest: str  # Of its weights.
     layers: tuple[int, ...]  # Counted from 1.
 

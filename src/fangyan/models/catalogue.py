@@ -17,7 +17,7 @@ _DOLPHIN_LABELS = tuple(sorted({*KNOWN_LABELS} - {"chaoshan", "kejia", "nanchang
 @dataclass(frozen=True)
 class Entry:
     name: str
-    family: str  # Its key in the registry.
+    family: str  # Its key in the registry. It is empty for a repository outside the catalogue.
     megabytes: int  # Roughly, to download.
     licence: str
     repositories: Mapping[Hub, tuple[str, ...]]  # Every spelling of the same repository, likeliest first.
@@ -182,6 +182,18 @@ _ENTRIES = (
         969,
         "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b",
         "973afd24965f72e36ca33b3055d56a652f456b4d",
+    ),
+    _whisper(
+        "medium",
+        3058,
+        "62f73550fa6db24b0c6f6c5962bd0dae80fa644e93cde9cd9c3792971b47fd28",
+        "abdf7c39ab9d0397620ccaea8974cc764cd0953e",
+    ),
+    _whisper(
+        "large-v3",
+        3090,
+        "a8e94b85976e5864ba3e9525c7e6c83b2a1eca42d4b797a0c7c24d778e40fd95",
+        "06f233fe06e710322aca913c1bc4249a0d71fce1",
     ),
     _whisper(
         "large-v3-turbo",

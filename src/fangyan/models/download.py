@@ -7,14 +7,16 @@ needs no network and does not wait for a client to be imported.
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fangyan.environment import temporary_environment
 from fangyan.errors import ModelError, UsageError
-from fangyan.models.catalogue import Entry, find_entry
+from fangyan.models.catalogue import CATALOGUE, Entry, find_entry
 from fangyan.models.digests import file_digest
+from fangyan.models.repositories import is_repository, remember_files, repository_entry, with_files
 from fangyan.options import Hub
 
 _HUB_NAMES: dict[Hub, str] = {"huggingface": "Hugging Face", "modelscope": "ModelScope"}
@@ -32,20 +34,23 @@ _MODELSCOPE_DEFAULTS = {
 }
 
 
-def locate(model: str | Path, hub: Hub = "auto") -> Path:
-    """The folder that holds a catalogue model, fetched if need be, or the user's own folder.
+def locate(model: str | Path, hub: Hub = "auto", check: Callable[[Path], None] | None = None) -> Path:
+    """The folder that holds a published model, fetched if need be, or the user's own folder.
 
     A catalogue name always means the published model: write `./whisper-small` for a folder of that name.
+    `check` is given a config.json before the weights are fetched, and may raise `UsageError`.
     """
     source = resolve(model)
     if isinstance(source, Path):
         return source
-    return cached_folder(source) or _download(source, hub)
+    return cached_folder(source) or _download(source, hub, check)
 
 
 def resolve(model: str | Path) -> Entry | Path:
-    """The catalogue entry or the folder that `model` means. Nothing is fetched."""
+    """The published model or the folder that `model` means. Nothing is fetched."""
     path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if isinstance(model, str) and is_repository(model):
+        return repository_entry(model)
     try:
         if isinstance(model, str):
             return find_entry(model)
@@ -74,7 +79,9 @@ def cached_folder(entry: Entry) -> Path | None:
 
 
 def _is_complete(entry: Entry, hub: Hub, folder: Path) -> bool:
-    return all(_is_intact(folder / name, digest) for name, digest in entry.digests(hub).items())
+    return bool(entry.files) and all(
+        _is_intact(folder / name, digest) for name, digest in entry.digests(hub).items()
+    )
 
 
 def _is_intact(path: Path, digest: str | None) -> bool:
@@ -100,14 +107,21 @@ def _snapshots(hub: Hub, repository: str) -> list[Path]:
     return sorted(_snapshot_root(hub, repository).glob("*/"), key=os.path.getmtime, reverse=True)
 
 
-def _download(entry: Entry, choice: Hub) -> Path:
+def _download(entry: Entry, choice: Hub, check: Callable[[Path], None] | None) -> Path:
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         raise ModelError(f"{entry.name} is not cached, and HF_HUB_OFFLINE is set. Unset it to download.")
     causes: dict[Hub, str] = {}
     for hub in _HUB_NAMES if choice == "auto" else [choice]:
         for repository in entry.repositories[hub]:
             try:
-                return _fetch_repository(entry, hub, repository)
+                if entry.name in CATALOGUE:
+                    return _fetch_repository(entry, hub, repository)
+                listed = with_files(entry, _list_files(hub, repository))
+                folder = _fetch_repository(listed, hub, repository, check)
+                remember_files(listed)
+                return folder
+            except UsageError:
+                raise
             except Exception as error:  # The clients raise their HTTP libraries' errors beside their own.
                 _raise_if_disk_error(error, entry, hub)
                 is_absent = _http_status(error) in _ABSENT_STATUSES
@@ -119,7 +133,9 @@ def _download(entry: Entry, choice: Hub) -> Path:
     raise ModelError(_failure_message(entry, causes))
 
 
-def _fetch_repository(entry: Entry, hub: Hub, repository: str) -> Path:
+def _fetch_repository(
+    entry: Entry, hub: Hub, repository: str, check: Callable[[Path], None] | None = None
+) -> Path:
     fetch: Callable[..., Path] = _from_modelscope
     if hub == "huggingface":
         fetch = partial(_from_huggingface, revision=_find_revision(entry, repository))
@@ -129,6 +145,8 @@ def _fetch_repository(entry: Entry, hub: Hub, repository: str) -> Path:
         path = fetch(repository, name, force=damaged)
         if not _is_intact(path, digest):
             raise ModelError(f"{path} is not the published file: it was damaged or has been replaced")
+        if check and name == "config.json" and not {"train.yaml", "cmvn.ark"} & {*entry.files}:
+            check(path)
     if not _is_complete(entry, hub, path.parent):
         raise ModelError("the repository changed during the download")
     return path.parent
@@ -156,7 +174,7 @@ def _find_revision(entry: Entry, repository: str) -> str:
     # A mirror, or a repository whose history was rewritten, may lack the known revision.
     if entry.revision and digest_at(entry.revision):
         return entry.revision
-    if digest_at("main") != digest:
+    if digest_at("main") != digest and digest:
         with suppress(HfHubHTTPError):
             commits = (commit.commit_id for commit in list_repo_commits(repository)[:_MOST_COMMITS])
             return next((commit for commit in commits if digest_at(commit) == digest), "main")
@@ -172,12 +190,31 @@ def _from_huggingface(repository: str, name: str, force: bool, revision: str) ->
 
 def _from_modelscope(repository: str, name: str, force: bool) -> Path:
     folder = _snapshot_root("modelscope", repository) / "master"
+    with _modelscope() as client:
+        return client.download_file(repository, "model", name, local_dir=folder, force=force)
+
+
+def _list_files(hub: Hub, repository: str) -> list[str]:
+    if hub == "modelscope":
+        with _modelscope() as client:
+            return [each.path for each in client.list_repo_files(repository, "model", recursive=False)]
+    from huggingface_hub import constants, model_info
+
+    return [
+        each.rfilename
+        for each in model_info(repository, timeout=constants.HF_HUB_ETAG_TIMEOUT).siblings or ()
+    ]
+
+
+@contextmanager
+def _modelscope() -> Iterator[Any]:
+    """The client reads its settings from the environment, some of them as it is imported."""
     with temporary_environment(
         {key: os.environ.get(key, value) for key, value in _MODELSCOPE_DEFAULTS.items()}
     ):
         from modelscope_hub import HubApi
 
-        return HubApi().download_file(repository, "model", name, local_dir=folder, force=force)
+        yield HubApi()
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -201,7 +238,7 @@ def _raise_if_disk_error(error: Exception, entry: Entry, hub: Hub) -> None:
             setting = "HF_HUB_CACHE" if hub == "huggingface" else "MODELSCOPE_CACHE"
             raise ModelError(
                 f"Cannot save {entry.name} in {_cache_root(hub)}: {link.strerror}. "
-                f"Set {setting} to a writable folder with {entry.megabytes} MB free."
+                f"Set {setting} to a writable folder with {entry.megabytes or 'enough'} MB free."
             ) from error
 
 
@@ -221,13 +258,13 @@ def _describe(error: Exception) -> str:
 
 def _failure_message(entry: Entry, causes: dict[Hub, str]) -> str:
     untried = [f"try --hub {hub}" for hub in _HUB_NAMES if hub not in causes]
+    files, repository = ", ".join(entry.files) or "the files", entry.repositories[next(iter(causes))][0]
     steps = ["Check the connection and run the command again", *untried, "set HF_ENDPOINT to a mirror"]
     return "\n".join(
         [
             f"Could not download {entry.name}.",
             *(f"  {_HUB_NAMES[hub]}: {cause}." for hub, cause in causes.items()),
             f"{', or '.join(steps)}.",
-            f"Or put {', '.join(entry.files)} from {entry.repositories[next(iter(causes))][0]} in a folder, "
-            "and pass that folder as --model.",
+            f"Or put {files} from {repository} in a folder, and pass that folder as --model.",
         ]
     )

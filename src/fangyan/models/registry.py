@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from fangyan.errors import ModelError
+from fangyan.errors import ModelError, UsageError
 from fangyan.models.catalogue import Entry
 from fangyan.models.download import locate, resolve
 from fangyan.models.interface import Checkpoint
@@ -52,7 +52,14 @@ def locate_model(model: str | Path, hub: Hub = "auto") -> Path:
     """The model's folder. A missing package is named before gigabytes are fetched."""
     if isinstance(source := resolve(model), Entry):
         _require_packages(source.family)
-    return locate(model, hub)
+    return locate(model, hub, _refuse_other_types)
+
+
+def _refuse_other_types(config: Path) -> None:
+    try:
+        _require_packages(_published_family(config.parent))
+    except ModelError as error:
+        raise UsageError(str(error)) from error
 
 
 def _require_packages(family: str) -> None:

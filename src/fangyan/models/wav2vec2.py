@@ -157,4 +157,4 @@ def _fold_weight_norm(weights: Weights) -> None:
     if f"{_POSITIONS}.weight_g" not in weights.tensors:
         names = ("parametrizations.weight.original0", "parametrizations.weight.original1")
     length, direction = (weights.pop(f"{_POSITIONS}.{name}") for name in names)
-    weights.tensors[f"{_POSITIONS}.weight"] = direction * length / direction.norm(dim=(0, 1), keepdim=True)
+    weights.tensors[f"{_POSITIONS}.weight"] = torch._weight_norm(direction, length, 2)

@@ -11,19 +11,26 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from safetensors.torch import load_file
 from torch import Tensor
 
 from fangyan.audio import SAMPLE_RATE, Samples
 from fangyan.audio.features import log_mel
 from fangyan.dialects import CANTONESE_LABEL
-from fangyan.languages import AUTO, CANTONESE, CHINESE
+from fangyan.languages import AUTO, CANTONESE, CHINESE, is_chinese, language_code
 from fangyan.models.catalogue import CATALOGUE
 from fangyan.models.checkpoint import NetworkCheckpoint, open_stored
 from fangyan.models.digests import file_digest
 from fangyan.models.family import Adaptation, DecoderPrefix, Family, Request
 from fangyan.models.stored import Description
-from fangyan.models.weights import Weights, decoder_attention, feed_forward, within
+from fangyan.models.weights import (
+    Weights,
+    decoder_attention,
+    feed_forward,
+    read_settings,
+    read_tensors,
+    weight_files,
+    within,
+)
 from fangyan.models.whisper_languages import Spans, detect_languages
 from fangyan.nn.cache import KVCache
 from fangyan.nn.config import DecoderConfig, EncoderConfig, NetworkConfig
@@ -31,12 +38,12 @@ from fangyan.nn.decoder import Decoder
 from fangyan.nn.whisper import WhisperEncoder
 from fangyan.search.beam import BeamRules
 from fangyan.search.time_tokens import TimeTokens
-from fangyan.text.vocabulary import ByteVocabulary
+from fangyan.text.vocabulary import ByteVocabulary, Vocabulary
 
-_PREFIX = ("<|startoftranscript|>", "<|zh|>", "<|transcribe|>", "<|notimestamps|>")
 _LANGUAGE = re.compile(r"<\|([a-z]{2,3})\|>")
 # Seconds of silence after the speech, for the weights that were measured to lose nothing by a short window.
 _MEASURED_PADDING = {CATALOGUE["whisper-small"].files["model.safetensors"]: 6.0}
+_ENGLISH_VOCABULARY = 51_864
 _TOKENS_PER_SECOND = 25  # Fast speech in rare characters, which take three tokens each.
 LONGEST_UNTIMED_SECONDS = 12
 # Left to itself, Whisper translates Cantonese into Mandarin. This holds the commonest words that differ.
@@ -49,6 +56,8 @@ class WhisperSettings:
     suppressed_first: Sequence[int] = ()
     alignment_heads: Sequence[Sequence[int]] = ()
     padding_seconds: float | None = None  # None: always the full window.
+    language: str = CHINESE  # The one after whose token it was fine-tuned.
+    is_multilingual: bool = True  # False: it writes English, with no tokens for the language or the task.
 
 
 class Whisper(Family):
@@ -71,17 +80,23 @@ class Whisper(Family):
         settings: WhisperSettings,
         is_general: bool = False,
     ) -> None:
-        """A general model tells languages apart and writes time tokens. Our training teaches neither."""
+        """A general model tells languages apart and writes time tokens. Fine-tuning keeps up neither."""
         self.config, self.vocabulary, self.settings = config, vocabulary, settings
         assert config.decoder
         self._is_general, self._positions = is_general, config.decoder.positions
-        self.prefix = tuple(map(vocabulary.id, _PREFIX))
         self._language_tokens = {
             match[1]: token
             for token in vocabulary.specials()
             if (match := _LANGUAGE.fullmatch(vocabulary.names[token]))
         }
-        self.languages = tuple(dict.fromkeys([*self._language_tokens, CANTONESE]))
+        self.languages = (
+            tuple(dict.fromkeys([*self._language_tokens, CANTONESE])) if settings.is_multilingual else ("en",)
+        )
+        own = settings.language if settings.language in self._language_tokens else CHINESE
+        task = [own, "transcribe"] if settings.is_multilingual else []
+        self.prefix = tuple(
+            vocabulary.id(f"<|{name}|>") for name in ("startoftranscript", *task, "notimestamps")
+        )
         end = vocabulary.id(vocabulary.END)
         self.rules = BeamRules(
             width=5,
@@ -117,7 +132,7 @@ class Whisper(Family):
     def build_prefix(
         self, decoder: Decoder | None, cache: KVCache, requests: Sequence[Request]
     ) -> list[DecoderPrefix]:
-        detected: list[tuple[str, Spans]] = [(CHINESE, ())] * len(requests)
+        detected: list[tuple[str, Spans]] = [(self.settings.language, ())] * len(requests)
         if decoder and self._is_general and any(each.language == AUTO for each in requests):
             speech = [each.samples for each in requests]
             detected = detect_languages(decoder, cache, self.prefix[0], self._language_tokens, speech)
@@ -150,23 +165,30 @@ class Whisper(Family):
     def _prefix(self, request: Request, language: str, foreign: Spans) -> DecoderPrefix:
         if language == CHINESE and request.dialect == CANTONESE_LABEL:
             language = CANTONESE
-        start, chinese, task, untimed = self.prefix
-        token = self._language_tokens.get(language, chinese)
+        prefix = list(self.prefix)
+        # A fine-tuned model was taught its own way to write Chinese, after its own token.
+        is_own = not self._is_general and is_chinese(language) and is_chinese(self.settings.language)
+        if self.settings.is_multilingual and not is_own:
+            prefix[1] = self._language_tokens.get(language, self._language_tokens[CHINESE])
         prompt, style = request.prompt or "", ""
-        if language == CANTONESE and not self._is_general:
-            token = chinese  # Training taught it its own way to write, after this token.
-        elif language == CANTONESE and request.prompt != "":
+        if language == CANTONESE and self._is_general and request.prompt != "":
             style = CANTONESE_PROMPT
         shown = self.vocabulary.encode(f" {style}") if style else []
         if prompt:  # Half of the decoder's positions are for prompts.
             room = self._positions // 2 - 1 - len(shown)
             shown += self.vocabulary.encode(prompt if style else f" {prompt}")[-room:]
         is_timed = self._is_general and len(request.samples) > LONGEST_UNTIMED_SECONDS * SAMPLE_RATE
-        prefix: tuple[int, ...] = (start, token, task) if is_timed else (start, token, task, untimed)
+        if is_timed:
+            prefix.pop()
         if shown:
-            prefix = (self.vocabulary.id("<|startofprev|>"), *shown, *prefix)
+            prefix[:0] = [self.vocabulary.id("<|startofprev|>"), *shown]
         return DecoderPrefix(
-            prefix, language=language, prompt=prompt, style_prompt=style, is_timed=is_timed, foreign=foreign
+            tuple(prefix),
+            language=language,
+            prompt=prompt,
+            style_prompt=style,
+            is_timed=is_timed,
+            foreign=foreign,
         )
 
 
@@ -204,20 +226,24 @@ _NAMES = {
 def open_checkpoint(folder: Path, description: Description | None) -> NetworkCheckpoint:
     if description:
         return open_stored(folder, description, Whisper)
-    path, config_path = folder / "model.safetensors", folder / "config.json"
-    config = _config(json.loads(config_path.read_bytes()))
-    generation = json.loads((folder / "generation_config.json").read_bytes())
-    settings = WhisperSettings(
-        generation.get("suppress_tokens") or (),
-        generation.get("begin_suppress_tokens") or (),
-        generation.get("alignment_heads") or (),
-        _MEASURED_PADDING.get(file_digest(path)),
-    )
+    files, sizes = weight_files(folder), json.loads((folder / "config.json").read_bytes())
+    config, generation = _config(sizes), read_settings(folder / "generation_config.json")
     vocabulary = ByteVocabulary(folder, config.vocabulary)
-    family = Whisper(config, vocabulary, settings, is_general=True)
+    is_multilingual = generation.get("is_multilingual", config.vocabulary != _ENGLISH_VOCABULARY)
+    language = _configured_language(generation, sizes, vocabulary) if is_multilingual else "en"
+    given = sizes | generation  # Older folders keep these settings in config.json.
+    settings = WhisperSettings(
+        given.get("suppress_tokens") or (),
+        given.get("begin_suppress_tokens") or (),
+        given.get("alignment_heads") or (),
+        _MEASURED_PADDING.get(file_digest(files[0])),
+        language or CHINESE,
+        is_multilingual,
+    )
+    family = Whisper(config, vocabulary, settings, is_general=language is None)
 
     def read() -> dict[str, Tensor]:
-        weights = Weights(path, load_file(path))
+        weights = Weights(files[0], read_tensors(files))
         for key in [key for key in weights.tensors if key.endswith("k_proj.weight")]:
             weights.add_zero_bias(key.removesuffix(".weight"))
         stored_output = weights.tensors.get("proj_out.weight")
@@ -226,7 +252,27 @@ def open_checkpoint(folder: Path, description: Description | None) -> NetworkChe
         )
         return weights.rename(family.network(), _NAMES, ["proj_out.weight"] if is_copy else [])
 
-    return NetworkCheckpoint(family, (path, config_path), read)
+    return NetworkCheckpoint(family, (*files, folder / "config.json"), read)
+
+
+def _configured_language(
+    generation: dict[str, Any], sizes: dict[str, Any], vocabulary: Vocabulary
+) -> str | None:
+    """The language that a fine-tuned model's settings force, if they do."""
+    if (
+        named := language_code((generation.get("language") or "").strip("<|>"))
+    ) != AUTO and f"<|{named}|>" in vocabulary.ids:
+        return named
+    for settings in (generation, sizes):
+        token = dict(settings.get("forced_decoder_ids") or ()).get(1)
+        # The makers' own config.json forces English, which is no choice of anybody's.
+        if (
+            token
+            and (match := _LANGUAGE.fullmatch(vocabulary.names[token]))
+            and (match[1] != "en" or settings is generation)
+        ):
+            return match[1]
+    return None
 
 
 def _config(sizes: dict[str, Any]) -> NetworkConfig:

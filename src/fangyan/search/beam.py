@@ -30,6 +30,7 @@ class BeamRules:
     suppressed: tuple[int, ...] = ()
     suppressed_first: tuple[int, ...] = ()  # Besides, at the first step.
     temperature: float = 1.0
+    spare_candidates: int = 1  # Beyond the width, since one may be the end token or begin a loop.
     other_end: int | None = None  # A second token that ends a text.
     length_penalty: Callable[[int], float] | None = None  # From a length, the divisor of a final score.
     refill: bool = False  # An ended hypothesis gives its place in the beam to a live one.
@@ -198,8 +199,7 @@ def attention_beam(
         if time_tokens:
             texts = [_filled([each.tokens for each in beam.live] or [()], hidden.shape[1]) for beam in active]
             time_tokens.restrict(log_probs, texts, [frames_of[beam] for beam in active])
-        # One more than the width, since one of them may be the end token or begin a loop.
-        top = log_probs.topk(min(rules.width + 1, log_probs.shape[-1]))
+        top = log_probs.topk(min(rules.width + rules.spare_candidates, log_probs.shape[-1]))
         every = log_probs.cpu().numpy() if any(graphs) else None
         suppressed = suppressed[: len(barred)]
         for index, (scores, tokens) in enumerate(zip(top[0].tolist(), top[1].tolist(), strict=True)):

@@ -33,6 +33,7 @@ from fangyan.training.trainable import (
     UncachedPass,
     add_dropout,
     checkpoint_blocks,
+    expect_blanks,
     fresh_network,
     quicken_convolutions,
 )
@@ -122,6 +123,8 @@ def adapt(recipe: Recipe, checkpoint: NetworkCheckpoint, data: TrainingData) -> 
         state |= fresh_context(family.config, state)
     # Copies, since a tensor that was read may be a view of its file.
     network = family.network({name: state.pop(name).clone() for name in list(state)})
+    if network.ctc and not checkpoint.family.transcribes:  # Its head is new.
+        expect_blanks(network.ctc)
     task = NetworkTask(recipe, family, network, data)
     task.base_files = checkpoint.files
     if tokens := growth.unlearnt_tokens(checkpoint.family, family):

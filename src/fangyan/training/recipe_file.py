@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from fangyan.errors import UsageError, suggest
 from fangyan.models.catalogue import CATALOGUE
+from fangyan.models.repositories import is_repository
 from fangyan.recipe_text import parse_yaml, read_recipe_text
 from fangyan.training.recipe import Recipe
 
@@ -31,7 +32,7 @@ def read_recipe(path: str | Path, changes: Mapping[str, Any] | None = None) -> R
         raise UsageError("\n  ".join([f"{path} cannot be used:", *_explain(error)])) from None
     if isinstance(recipe.model, str) and recipe.model not in CATALOGUE:
         folder = _rebased(Path(recipe.model), path.parent, changes, "model")
-        if folder.exists() or "/" in recipe.model:
+        if folder.exists() or ("/" in recipe.model and not is_repository(recipe.model, folder.parent.parent)):
             recipe = recipe.model_copy(update={"model": Path(recipe.model)})
     return _rebased(recipe, path.parent, changes)
 

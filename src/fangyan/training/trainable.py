@@ -45,10 +45,15 @@ def fresh_network(config: NetworkConfig, encoder: type[Encoder]) -> Network:
         elif isinstance(module, GatedMlp):
             nn.init.ones_(module.conv.get_parameter("bias"))  # An open gate.
     if network.ctc is not None:
-        # Most frames are blank. An encoder left to learn that does so by making all its frames alike.
-        bias = nn.init.zeros_(network.ctc.get_parameter("bias"))
-        bias[BLANK] = math.log(_BLANK_ODDS * len(bias))
+        expect_blanks(network.ctc)
     return network
+
+
+@torch.no_grad()
+def expect_blanks(head: nn.Linear) -> None:
+    """Most frames are blank. An encoder left to learn that does so by making all its frames alike."""
+    bias = nn.init.zeros_(head.get_parameter("bias"))
+    bias[BLANK] = math.log(_BLANK_ODDS * len(bias))
 
 
 def add_dropout(network: Network, rate: float) -> None:

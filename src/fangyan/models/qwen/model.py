@@ -13,7 +13,7 @@ from fangyan.audio import SAMPLE_RATE, Samples
 from fangyan.audio.features import HOP
 from fangyan.dialects import CANTONESE_LABEL, CHALLENGE_LABELS
 from fangyan.errors import UsageError
-from fangyan.languages import AUTO, CANTONESE, CHINESE, clear_language, is_chinese
+from fangyan.languages import AUTO, CANTONESE, CHINESE, LANGUAGE_NAMES, clear_language, is_chinese
 from fangyan.models.interface import Abilities, Decoded, DialectResult
 from fangyan.models.qwen.context import Context
 from fangyan.models.qwen.network import (
@@ -25,7 +25,7 @@ from fangyan.models.qwen.network import (
     features,
     reply_logits,
 )
-from fangyan.models.qwen.prompt import LANGUAGE_NAMES, STOCK, Prompt, Replies, Tokens
+from fangyan.models.qwen.prompt import STOCK, Prompt, Replies, Tokens
 from fangyan.nn.cache import KVCache
 from fangyan.options import Options
 from fangyan.runtime.batching import padded_groups
@@ -182,7 +182,7 @@ class QwenModel:
     def _rules(self) -> BeamRules:
         end, other_end = ends = self.prompt.ends
         suppressed = tuple(sorted({*self.prompt.vocabulary.specials()} - {*ends}))
-        return BeamRules(width=1, end=end, other_end=other_end, suppressed=suppressed)
+        return BeamRules(width=1, end=end, other_end=other_end, spare_candidates=7, suppressed=suppressed)
 
     @cached_property
     def _language_starts(self) -> list[Tokens]:

@@ -11,15 +11,6 @@ from fangyan.text.vocabulary import ByteVocabulary
 
 Tokens = tuple[int, ...]
 
-# The other languages that the models know, by the names with which a reply opens.
-LANGUAGE_NAMES = {
-    "ar": "Arabic", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "en": "English",
-    "es": "Spanish", "fa": "Persian", "fi": "Finnish", "fil": "Filipino", "fr": "French", "hi": "Hindi",
-    "hu": "Hungarian", "id": "Indonesian", "it": "Italian", "ja": "Japanese", "ko": "Korean",
-    "mk": "Macedonian", "ms": "Malay", "nl": "Dutch", "pl": "Polish", "pt": "Portuguese", "ro": "Romanian",
-    "ru": "Russian", "sv": "Swedish", "th": "Thai", "tr": "Turkish", "vi": "Vietnamese",
-}  # fmt: skip
-
 
 class Prompt:
     def __init__(self, folder: Path, size: int) -> None:
