@@ -11,7 +11,7 @@ GapCause = Literal["no-text", "not-speech"]
 
 @dataclass(frozen=True, slots=True)
 class Word:
-    """A Chinese character or an alphabetic word, with any punctuation that follows it."""
+    """A Chinese character, an alphabetic word or a number. Marks are in its segment's text only."""
 
     text: str
     start: float
@@ -32,6 +32,7 @@ class Segment:
     confidence: float | None = None
     words: tuple[Word, ...] = ()
     language: str | None = None  # A code such as zh, yue or en.
+    speaker: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fangyan.finishing.script import convert_script
 from fangyan.results import Segment, Word
 from fangyan.text.vocabulary import Vocabulary
-from fangyan.text.words import spell_out
+from fangyan.text.words import spell_out, word_pieces
 
 
 def in_script(pieces, script, is_cantonese=False, is_mixed=False):
@@ -52,9 +52,11 @@ def test_traditional_characters_take_their_everyday_forms(written):
     assert spell(list(written), "traditional")[0] == "因為這裡一群人吃麵條"
 
 
-def test_punctuation_stays_with_its_word():
-    _, words = in_script(["他说：“涨了3.5%，don't go。”".encode()], "as-written")
-    assert [word.text for word in words] == ["他", "说：", "“涨", "了", "3.5%，", "don't", "go。”"]
+def test_words_are_bare_and_pieces_keep_their_marks():
+    text, words = spell_out(["他说：“涨了3.5%，don't go。”".encode()])
+    assert [word.text for word in words] == ["他", "说", "涨", "了", "3.5%", "don't", "go"]
+    assert word_pieces(text) == ["他", "说：", "“涨", "了", "3.5%，", "don't", " go。”"]
+    assert [word.text for word in spell_out(["o͘-á ma˥˩".encode()])[1]] == ["o͘-á", "ma˥˩"]
 
 
 def test_punctuation_alone_is_no_text():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fangyan.languages import CANTONESE
 from fangyan.results import Segment
 from fangyan.text.script import Script, for_readers
+from fangyan.text.words import word_spans
 
 
 def convert_script(segments: Sequence[Segment], script: Script, is_mixed: bool = False) -> list[Segment]:
@@ -19,8 +20,7 @@ def _converted(segment: Segment, script: Script, is_mixed: bool) -> Segment:
     text = for_readers(segment.text, script, segment.language == CANTONESE, is_mixed)
     if text == segment.text:
         return segment
-    old, new, words, end = segment.text.replace(" ", ""), text.replace(" ", ""), [], 0
-    for word in segment.words:
-        end = old.index(word.text, end) + len(word.text)
-        words.append(replace(word, text=new[end - len(word.text) : end]))
-    return replace(segment, text=text, words=tuple(words))
+    spans = zip(segment.words, word_spans(segment.text), strict=False)
+    return replace(
+        segment, text=text, words=tuple(replace(word, text=text[slice(*span)]) for word, span in spans)
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from fangyan.results import Segment
 from fangyan.text.join import join_text
+from fangyan.text.words import word_pieces, word_spans
 
 MAX_CHARACTERS = 32
 MAX_MILLISECONDS = 7000
@@ -50,7 +51,13 @@ def _timed_words(segment: Segment) -> list[Cue]:
     if not segment.words:
         whole = Cue(_milliseconds(segment.start), _milliseconds(segment.end), segment.text)
         return _share_time(whole, _UNTIMED_WORD.findall(segment.text))
-    return [Cue(_milliseconds(word.start), _milliseconds(word.end), word.text) for word in segment.words]
+    pieces = [each.strip() for each in word_pieces(segment.text)]
+    if [segment.text[start:end] for start, end in word_spans(segment.text)] != [
+        each.text for each in segment.words
+    ]:
+        pieces = [word.text for word in segment.words]
+    timed = zip(segment.words, pieces, strict=True)
+    return [Cue(_milliseconds(word.start), _milliseconds(word.end), text) for word, text in timed]
 
 
 def _share_time(whole: Cue, pieces: Sequence[str]) -> list[Cue]:

@@ -4,15 +4,13 @@ import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana: written without spaces.
-_LETTER = rf"[^\W_{_WIDE}]"
-_OPENING = "“‘（《「『【(\\["
-_WORD = re.compile(
-    rf"(?P<opening>(?:\W|_)*?)"
-    rf"(?P<core>{_LETTER}+(?:(?:['’.-]|(?<=\d)[,:](?=\d)){_LETTER}+)*|[^\W_])"
-    rf"(?P<closing>(?:[^\w\s{_OPENING}]|_)*)"
-)
+_SIGNS = "\u02e5-\u02e9\u0300-\u036f\u0900-\u0963\u0981-\u0e4e"  # Tones, and Indic vowels.
+_LETTER = rf"(?:[^\W_{_WIDE}]|[{_SIGNS}])"
+_WORD = re.compile(rf"{_LETTER}+(?:(?:['’.-]|(?<=\d)[,:](?=\d)){_LETTER}+)*%?|[^\W_]")
+_OPENING = "“‘（《「『【(["
 # Chinese keeps a space only between two of its own characters, where it marks the end of a phrase.
 _SPARE_SPACE = re.compile(rf"(?<=[{_WIDE}]) (?![{_WIDE}])|(?<![{_WIDE}]) (?=[{_WIDE}])|(?<=[，。？！]) ")
 
@@ -24,12 +22,25 @@ class SpeltWord:
     last: float
 
 
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where each word starts and ends in a text. A segment's `words` are these, in this order."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def word_pieces(text: str) -> list[str]:
+    """The text cut into one piece for each word, with the marks and spaces that belong to that word."""
+    spans, cuts = word_spans(text), [0]
+    for (_, end), (start, _) in pairwise(spans):
+        between = enumerate(text[end:start], end)
+        cuts.append(next((place for place, each in between if each.isspace() or each in _OPENING), start))
+    return [text[first:last] for first, last in pairwise([*cuts, len(text)])] if spans else []
+
+
 def spell_out(pieces: Sequence[bytes]) -> tuple[str, list[SpeltWord]]:
     """The text of the pieces, and its words. Text without a word counts as empty."""
     text, places = _decode(pieces)
     words = [
-        SpeltWord("".join(match[0].split()), places[match.start("core")][0], places[match.end("core") - 1][1])
-        for match in _WORD.finditer(text)
+        SpeltWord(text[start:end], places[start][0], places[end - 1][1]) for start, end in word_spans(text)
     ]
     return _SPARE_SPACE.sub("", " ".join(text.split())) if words else "", words
 

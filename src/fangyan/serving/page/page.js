@@ -57,10 +57,11 @@ function segmentRow(segment) {
   let at = 0;
   // A model that cannot time its words still lets the whole segment be clicked.
   for (const word of segment.words?.length ? segment.words : [{ ...segment, word: segment.text }]) {
-    const space = segment.text[at] === " " ? " " : "";
-    text.append(space, timed(element("span", { className: "word" }, word.word), word));
-    at += space.length + word.word.length;
+    const start = segment.text.indexOf(word.word, at); // Marks and spaces lie between the words.
+    text.append(segment.text.slice(at, start), timed(element("span", { className: "word" }, word.word), word));
+    at = start + word.word.length;
   }
+  text.append(segment.text.slice(at));
   return element("p", {}, timed(element("button", {}, clock(segment.start)), segment), text);
 }
 
