@@ -36,7 +36,7 @@ sys.addaudithook(stay_on_loopback)
 time.sleep = lambda seconds: None
 CATALOGUE["{MODEL}"] = replace(CATALOGUE["{MODEL}"], **json.loads(sys.argv[2]))
 try:
-    print(locate("{MODEL}", sys.argv[1]))
+    print(locate(sys.argv[3], sys.argv[1]))
 except ModelError as error:
     print(error)
     sys.exit(1)
@@ -53,6 +53,11 @@ class Handler(BaseHTTPRequestHandler):
             hub.stopping.wait()
         elif hub.fault == "refuse":
             self.send_error(403)
+        elif url.path.endswith((f"/models/{hub.repository}", f"/{hub.repository}/repo/files")):
+            names = [*FILES, "modeling.py"]
+            listing = {"id": hub.repository, "siblings": [{"rfilename": each} for each in names]}
+            listing |= {"Code": 200, "Success": True, "Data": {"Files": [{"Path": each} for each in names]}}
+            self.send_file(json.dumps(listing).encode(), None)
         elif f"/{hub.repository}/" not in url.path:
             self.send_error(hub.absent)
         elif hub.history and "/commits/" in url.path:
@@ -110,7 +115,7 @@ def modelscope():
 
 @pytest.fixture
 def locate(huggingface, modelscope, tmp_path):
-    def run(hub="auto", entry=None, **settings):
+    def run(hub="auto", entry=None, model=MODEL, **settings):
         environment = {
             "PATH": os.environ["PATH"],
             "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
@@ -120,7 +125,7 @@ def locate(huggingface, modelscope, tmp_path):
             "MODELSCOPE_ENDPOINT": f"http://127.0.0.1:{modelscope.server_port}",
             "MODELSCOPE_DOWNLOAD_MAX_RETRIES": "0",
         }
-        command = [sys.executable, "-c", LOCATE, hub, json.dumps({"files": DIGESTS} | (entry or {}))]
+        command = [sys.executable, "-c", LOCATE, hub, json.dumps({"files": DIGESTS} | (entry or {})), model]
         done = subprocess.run(
             command, env=environment | settings, capture_output=True, text=True, timeout=120
         )
@@ -217,3 +222,13 @@ def test_models_shows_what_is_cached(tmp_path, monkeypatch, capsys):
     assert "dialect" in listed[MODEL] and "dialect" not in listed["whisper-small"]
     (folder / WEIGHTS).write_bytes(FILES[WEIGHTS][:100])
     assert " no " in rows()[MODEL]
+
+
+@pytest.mark.parametrize("hub", ["huggingface", "modelscope"])
+def test_a_repository_gives_its_data_once_and_never_its_code(hub, locate, huggingface, modelscope):
+    huggingface.repository = modelscope.repository = "someone/tuned"
+    assert contents(locate(hub, model="someone/tuned")) == FILES
+    assert "modeling.py" not in huggingface.asked + modelscope.asked
+    assert contents(locate(model="someone/tuned", HF_HUB_OFFLINE="1")) == FILES
+    missing = locate(model="someone/absent")
+    assert missing.returncode == 1 and "did not find" in missing.stdout

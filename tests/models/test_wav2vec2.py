@@ -82,9 +82,20 @@ def test_it_serves_as_an_identifiers_encoder(tiny, tmp_path, speech):
 
 @pytest.mark.network
 def test_real_weights_on_real_speech(shared):
-    samples = read_samples(shared / "conversations/english/sample.flac", start=6, end=16)
+    samples = read_samples(shared / "conversations/english/sample.flac", start=6, end=17)
     recognizer = fangyan.load(REAL, precision="float32")
     [ours] = log_probs(recognizer.model, samples)
     torch.testing.assert_close(ours, wav2vec2.log_probs(locate_model(REAL), samples), atol=1e-3, rtol=0)
+    assert "sheila" in recognizer.transcribe(samples, 16_000, hotwords=["Sheila"]).text
     words = [word for segment in recognizer.transcribe(samples, 16_000).segments for word in segment.words]
-    assert (words[0].text, words[0].start) == ("hello", pytest.approx(0.68, abs=0.15))
+    assert next(word.start for word in words if word.text == "i") == pytest.approx(8.916 - 6, abs=0.15)
+
+
+def test_a_hotword_is_spelt_with_its_own_spaces(tiny):
+    model = fangyan.load(tiny("wav2vec2"), precision="float32").model
+    graph = model._biaser.compile(fangyan.Hotwords.of(["Tennis", "no hat"])).whole_graph
+    texts = ("a tennis hat", "ten nis", "is no hat", "nohat")
+    assert [graph.read(model.family.vocabulary.encode(each)).earned > 0 for each in texts] == [
+        True,
+        False,
+    ] * 2

@@ -14,7 +14,7 @@ from torch import Tensor
 from fangyan.corpus.hotwords import Hotwords
 from fangyan.hotwords.filtering import PhraseFilter
 from fangyan.nn.context import NO_PHRASE, ContextModule
-from fangyan.search.context import ContextGraph, Spellings, fold
+from fangyan.search.context import ContextGraph, Spellings
 from fangyan.text.encoding import WIDE, WORD_START
 from fangyan.text.normalise import tokenise
 from fangyan.text.script import in_every_script, to_script
@@ -81,7 +81,7 @@ class CompiledHotwords:
         bonuses: dict[bytes, float] = {}
         for each in phrases:
             for text in {each.text, each.text.lower()}:  # Bytes have a letter case only within ASCII.
-                key = fold(text.encode())
+                key = self._spellings.fold(text.encode())
                 bonuses[key] = max(each.bonus, bonuses.get(key, 0.0))
         return ContextGraph(bonuses, self._spellings)
 

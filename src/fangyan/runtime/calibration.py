@@ -31,6 +31,7 @@ MAX_MEAN_SHIFT, MAX_SHIFT = 0.15, 0.5
 MAX_MEAN_ERROR_FOR_CTC, MAX_MEAN_ERROR_FOR_ATTENTION = 0.12, 0.18
 STRAY_FRAMES = 0.02
 _MARGIN = 0.75  # Of the limits, for a network that has once failed them: other speech will be harder on it.
+_LEAST_SHARE = 0.2  # Of the modules. Fewer would gain little time, and still change the text.
 _GROUPS = 16  # Of neighbouring modules. Each costs one run, and only if the network fails.
 
 
@@ -81,7 +82,8 @@ def safe_replacements(
         return any(distance(mildest(count), clip) > _MARGIN for clip in hardest_first)
 
     # The count that a bisection ends on has been seen to agree, unless it is zero.
-    return mildest(bisect_left(range(1, len(groups)), True, key=disagrees))
+    count = bisect_left(range(1, len(groups)), True, key=disagrees)
+    return mildest(count) if count >= _LEAST_SHARE * len(groups) else []
 
 
 def disagreement(found: Outputs, exact: Outputs) -> float:

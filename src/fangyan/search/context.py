@@ -17,11 +17,6 @@ _REMEMBERED = 1 << 16
 _TWO_LETTERS = re.compile(b"[a-z]{2}")
 
 
-def fold(spelling: bytes) -> bytes:
-    """Neither spaces nor letter case decide a match."""
-    return spelling.lower().replace(b" ", b"")
-
-
 def _begins_any(start: bytes, ordered: Sequence[bytes]) -> bool:
     index = bisect_left(ordered, start)
     return index < len(ordered) and ordered[index].startswith(start)
@@ -32,10 +27,16 @@ class Spellings:
 
     def __init__(self, pieces: Sequence[bytes]) -> None:
         self.pieces = pieces
+        # Word pieces hold their spaces where they happen to, whereas a model that spells decides on each.
+        self.is_by_letter = b" " in pieces and not any(map(_TWO_LETTERS.search, pieces))
         self.tokens: dict[bytes, list[int]] = {}
         for token, piece in enumerate(pieces):
-            self.tokens.setdefault(fold(piece), []).append(token)
+            self.tokens.setdefault(self.fold(piece), []).append(token)
         self.sorted = sorted(self.tokens)
+
+    def fold(self, spelling: bytes) -> bytes:
+        """Letter case never decides a match, and spaces do so only for a model that writes by letter."""
+        return spelling.lower() if self.is_by_letter else spelling.lower().replace(b" ", b"")
 
 
 class Match(NamedTuple):
@@ -54,7 +55,7 @@ class Match(NamedTuple):
 class ContextGraph:
     def __init__(self, bonuses: Mapping[bytes, float], spellings: Spellings) -> None:
         """`bonuses` gives, for each folded phrase, what it adds to a hypothesis's log-probability."""
-        self._bonuses, self._spellings = bonuses, spellings
+        self._bonuses, self._spellings, self.is_by_letter = bonuses, spellings, spellings.is_by_letter
         self._sorted = sorted(bonuses)
         self._ranked = np.array([bonuses[phrase] / len(phrase) for phrase in self._sorted])
         self._step = lru_cache(_REMEMBERED)(self._step)  # type: ignore[method-assign]
@@ -112,7 +113,7 @@ class ContextGraph:
         # A Latin phrase neither starts nor ends among a token's letters: "ai" is not in "said" or "air".
         ended, starts = [], True
         for index, byte in enumerate(piece):
-            if byte != ord(" "):
+            if byte != ord(" ") or self.is_by_letter:
                 node = self._fall_back(node + bytes([byte])) if node or starts or byte > 127 else b""
                 if not _TWO_LETTERS.match(piece, index):
                     ended += self._ending(node)

@@ -26,7 +26,7 @@ class _Boosts:
     """A context graph's bonuses, as factors on the probabilities of paths."""
 
     def __init__(self, graph: ContextGraph) -> None:
-        self._graph = graph
+        self._graph, self.is_by_letter = graph, graph.is_by_letter
         self.matches: dict[tuple[int, ...], Match] = {(): Match()}
 
     def __call__(self, prefix: tuple[int, ...], token: int) -> float:
@@ -34,6 +34,10 @@ class _Boosts:
         if longer not in self.matches:
             self.matches[longer] = self._graph.follow(before, token)
         return math.exp(self.matches[longer].held - before.held)
+
+    def without_advance(self, item: tuple[tuple[int, ...], tuple[float, float]]) -> float:
+        """A prefix's probability with only the bonuses that it has earned."""
+        return sum(item[1]) * math.exp(-self.matches[item[0]].advanced)
 
     def hypothesis(self, prefix: tuple[int, ...], boosted_score: float) -> Hypothesis:
         match = self.matches[prefix]
@@ -48,6 +52,9 @@ def ctc_prefix_beam(log_probs: Tensor, width: int, graph: ContextGraph | None = 
     for frame, ceilings in _frames(log_probs, width, graph):
         grown = _advance(beam, frame, ceilings, width, boosts)
         kept = heapq.nlargest(width, grown.items(), key=lambda item: sum(item[1]))
+        if boosts and boosts.is_by_letter:
+            # Most words then begin like some phrase, and false starts must not crowd out what was said.
+            kept += heapq.nlargest(width, grown.items(), key=boosts.without_advance)
         # Plain probabilities, rescaled at each frame, are much cheaper to add than logarithms.
         best = sum(kept[0][1])
         log_scale += math.log(best)
@@ -89,7 +96,12 @@ def _advance(beam: Beam, frame: Frame, ceilings: list[float], width: int, boosts
         grown[prefix] = ((blank + last) * blank_probability, (last + from_parent) * again)
 
     # A new prefix has one parent, so one that cannot beat the weakest old prefix is skipped at no loss.
-    floor = min(map(sum, grown.values())) if len(grown) == width else 0.0
+    ranks = (
+        map(boosts.without_advance, grown.items())
+        if boosts and boosts.is_by_letter
+        else map(sum, grown.values())
+    )
+    floor = min(ranks) if len(grown) >= width else 0.0
     for prefix, paths in beam.items():
         for (token, probability), ceiling in zip(frame.items(), ceilings, strict=True):
             if sum(paths) * ceiling <= floor:
