@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fangyan.errors import AudioError, DataError, FangyanError, ModelError, UsageError
-from fangyan.results import Gap, Segment, Transcript, Word
+from fangyan.results import Gap, Segment, Speaker, Transcript, Word
 
 if TYPE_CHECKING:
     from fangyan.api.identifier import Identifier
@@ -27,6 +27,7 @@ __all__ = [
     "Options",
     "Recognizer",
     "Segment",
+    "Speaker",
     "Stream",
     "Transcript",
     "Update",

@@ -45,6 +45,15 @@ class Gap:
     cause: GapCause
 
 
+@dataclass(frozen=True, slots=True)
+class Speaker:
+    """What is known of one voice in a recording."""
+
+    dialect: str | None
+    dialect_probabilities: Mapping[str, float] | None
+    seconds: float  # The length of all their segments.
+
+
 @dataclass(frozen=True)
 class Passage:
     """All that one speech segment adds to a transcript, before finishing. It depends on no other."""
@@ -83,6 +92,7 @@ class Transcript:
     speaker: str | None = None
     track: int | Literal["all"] | None = None  # As it was asked for.
     audio_sha256: str | None = None  # Of the whole file. Commands fill it in, to know the recording again.
+    speakers: Mapping[str, Speaker] | None = None  # By the names in the segments, if speakers were asked for.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -91,3 +101,14 @@ class Transcript:
         """The row of `to_dict`, a segment at a time: all the words of a long recording take much memory."""
         row = {each.name: getattr(self, each.name) for each in fields(self)}
         return json.dumps(row, ensure_ascii=False, default=asdict)
+
+
+def transcript_fields(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a transcript or a passage, from its row of JSON."""
+    segments = (
+        Segment(**each | {"words": tuple(Word(**word) for word in each["words"])}) for each in row["segments"]
+    )
+    found = {**row, "segments": tuple(segments), "gaps": tuple(Gap(**each) for each in row.get("gaps", ()))}
+    if row.get("speakers") is not None:
+        found["speakers"] = {name: Speaker(**each) for name, each in row["speakers"].items()}
+    return found

@@ -15,7 +15,7 @@ from typing import Any
 
 from fangyan.errors import FangyanError, UsageError
 from fangyan.output.sink import ENCODING_ERRORS
-from fangyan.results import Gap, Passage, Segment, Transcript, Word
+from fangyan.results import Passage, Transcript, transcript_fields
 
 # Each step leads from one format to the next, and a new journal takes them all.
 # A `job` is the digest of a command, and a `mark` that of a clip with the model and options used on it.
@@ -197,11 +197,7 @@ def _pack(text: str) -> bytes:
 
 def _unpack(packed: bytes) -> dict[str, Any]:
     """The fields of a transcript or a passage."""
-    row = json.loads(zlib.decompress(packed))
-    segments = (
-        Segment(**each | {"words": tuple(Word(**word) for word in each["words"])}) for each in row["segments"]
-    )
-    return row | {"segments": tuple(segments), "gaps": tuple(Gap(**each) for each in row.get("gaps", ()))}
+    return transcript_fields(json.loads(zlib.decompress(packed)))
 
 
 def _name(path: Path) -> bytes:
