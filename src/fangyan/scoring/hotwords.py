@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fangyan.scoring.alignment import Pair, Tokens, align
+from fangyan.scoring.numerals import spellings
 from fangyan.text.normalise import tokenise
 
 
@@ -28,7 +29,8 @@ class HotwordCounts(NamedTuple):
 
 class HotwordScorer:
     def __init__(self, phrases: Iterable[str]) -> None:
-        self._phrases = {tuple(tokens) for tokens in tokenise(phrases) if tokens}
+        spelt = (spelling for phrase in phrases for spelling in spellings(phrase))
+        self._phrases = {tuple(tokens) for tokens in tokenise(spelt) if tokens}
         self._lengths: dict[str, set[int]] = {}
         for phrase in self._phrases:
             self._lengths.setdefault(phrase[0], set()).add(len(phrase))

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fangyan.dialects import KNOWN_LABELS
 from fangyan.scoring.alignment import Pair, count_edits
 from fangyan.scoring.inputs import Row, Rows, folded_label
+from fangyan.scoring.numerals import tokenise_pairs
 from fangyan.scoring.official import official_tokens
-from fangyan.text.normalise import tokenise
 
 _NO_ANSWER = Row(failed=True)
 
@@ -95,7 +95,7 @@ def tally(references: Rows, system: Rows, official: bool, earlier: Tally | None 
     if official:
         pairs = list(map(official_tokens, expected, heard, strict=True))
     else:
-        pairs = list(zip(tokenise(expected), tokenise(heard), strict=True))
+        pairs = tokenise_pairs(expected, heard)
 
     lengths = [len(reference) for reference, _ in pairs]
     counts = np.column_stack([kept, labelled, identified, transcribed, lengths, _edits(pairs, earlier)])
