@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, Protocol
 
+import msgspec
+
 # no-text: speech was detected, and the model wrote nothing for it. not-speech: other loud sound.
 GapCause = Literal["no-text", "not-speech"]
 
@@ -103,12 +105,9 @@ class Transcript:
         return json.dumps(row, ensure_ascii=False, default=asdict)
 
 
-def transcript_fields(row: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a transcript or a passage, from its row of JSON."""
-    segments = (
-        Segment(**each | {"words": tuple(Word(**word) for word in each["words"])}) for each in row["segments"]
-    )
-    found = {**row, "segments": tuple(segments), "gaps": tuple(Gap(**each) for each in row.get("gaps", ()))}
-    if row.get("speakers") is not None:
-        found["speakers"] = {name: Speaker(**each) for name, each in row["speakers"].items()}
-    return found
+def from_row[Kind](row: object, kind: type[Kind]) -> Kind:
+    """A transcript or a passage from its parsed JSON. Fields that it does not have are ignored.
+
+    A missing field or a value of the wrong type raises `ValueError`, with its place in the row.
+    """
+    return msgspec.convert(row, kind)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fangyan.errors import UsageError
 from fangyan.results import Gap, Segment, Transcript, Word
+from fangyan.text.words import word_spans
 
 
 def write(name, text):
@@ -20,6 +21,16 @@ def read(name):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def spoken(text, start=0.0, step=0.2, channel=None, speaker=None):
+    """A segment whose words follow one another evenly. A `|` in the text stands for a pause of a second."""
+    words = []
+    for pauses, part in enumerate(text.split("|")):
+        for first, last in word_spans(part):
+            begin = start + pauses + len(words) * step
+            words.append(Word(part[first:last], round(begin, 4), round(begin + step, 4), 1.0))
+    return Segment(start, words[-1].end, channel, text.replace("|", ""), words=(*words,), speaker=speaker)
 
 
 class FakeRecognizer:

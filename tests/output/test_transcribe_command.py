@@ -111,7 +111,7 @@ def test_a_list_of_one_clip_keeps_its_key(cli):
         ("a.wav b.wav --format srt", "-o DIR"),
         ("a.wav b.wav -o both.srt", "-o DIR"),
         ("a.wav --format challenge", "-o DIR"),
-        ("a.wav -o a.ass", "does not write .ass"),
+        ("a.wav -o a.lrc", "does not write .lrc"),
         ("a.wav -o a.TextGrid", "does not write .textgrid"),
         ("a.wav -o a.srt -o a.docx", "does not write .docx"),
         ("a.wav -o a.jsonl.gz", "does not write .gz"),

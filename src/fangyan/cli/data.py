@@ -4,29 +4,32 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from fangyan.cli.convert import asks_for_finishing, convert_results, finishing_flags
 from fangyan.cli.options import EncodingOption, OverwriteOption, TierOption, with_flags
-from fangyan.errors import DataError, UsageError
+from fangyan.corpus.export import Layout, encode, render, save
+from fangyan.errors import DataError, UsageError, suggest
 from fangyan.files import is_stream
 from fangyan.options import Options, select
+from fangyan.output.formats import FORMAT_OF_SUFFIX, FORMATS
 from fangyan.output.sink import write_utf8
+from fangyan.output.style import LineOptions
+from fangyan.output.targets import Target
 
 if TYPE_CHECKING:
     from fangyan.corpus.check import Report
     from fangyan.corpus.clip import Clip
 
-app = typer.Typer(no_args_is_help=True, help="Check, split and convert corpora.")
+app = typer.Typer(no_args_is_help=True, help="Check, split and convert corpora, and convert results.")
 
 _PROBLEMS_SHOWN = 20  # Of each kind.
-_LAYOUT_OF_SUFFIX: dict[str, Literal["jsonl", "csv", "tsv", "wenet"]] = {
-    ".jsonl": "jsonl",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".list": "wenet",
-}
+_LAYOUTS: dict[str, Layout] = {each: each for each in get_args(Layout)}
+_LAYOUT_OF_SUFFIX = {".jsonl": "jsonl", ".csv": "csv", ".tsv": "tsv", ".list": "wenet"}
+# Here `jsonl` means a manifest, so the JSON Lines of `transcribe` need another name.
+_RESULT_FORMATS = {"results" if name == "jsonl" else name: each for name, each in FORMATS.items()}
 
 Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A list of clips or a corpus folder.")]
 
@@ -98,7 +101,6 @@ def split(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Divide a corpus into sets that share no speaker. A speaker keeps their set as the corpus grows."""
-    from fangyan.corpus.export import render, save
     from fangyan.corpus.manifest import read_manifest
     from fangyan.corpus.split import SETS, split_clips
 
@@ -135,28 +137,73 @@ def split(
 
 
 @app.command()
+@with_flags(options=finishing_flags(), subtitles=select(LineOptions))
 def convert(
-    manifest: Manifest,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="A file, - for standard output, or for kaldi a folder.")
+    manifest: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A list of clips, a corpus folder or a file of results.")
     ],
-    layout: Annotated[
-        Literal["jsonl", "csv", "tsv", "kaldi", "swift", "wenet"] | None,
-        typer.Option("--format", "--to", help="By default, what the output's suffix says."),
+    output: Annotated[
+        str,
+        typer.Option("--output", "-o", metavar="PATH", help="A file, a folder, or - for standard output."),
+    ],
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            "--to",
+            metavar="FORMAT",
+            help=f"For a corpus: {', '.join(_LAYOUTS)}. For results: also {', '.join(_RESULT_FORMATS)}. "
+            "By default, what the output's suffix says.",
+        ),
     ] = None,
     encoding: EncodingOption = "utf-8",
     tier: TierOption = None,
     overwrite: OverwriteOption = False,
+    *,
+    options: Options,
+    subtitles: LineOptions,
 ) -> None:
-    """Write a corpus in another layout. The audio stays where it is."""
-    from fangyan.corpus.export import encode, render, save
+    """Write a corpus in another layout, or stored results as subtitles or text. No audio is decoded."""
+    finishes = asks_for_finishing(options)
+    chosen = name.lower() if name else _implied_format(Path(output), finishes)
+    if chosen in _RESULT_FORMATS:
+        convert_results(manifest, Target(_RESULT_FORMATS[chosen], output), options, subtitles, overwrite)
+    elif chosen not in _LAYOUTS:
+        raise UsageError(f"Unknown format '{name}'. {suggest(chosen, [*_LAYOUTS, *_RESULT_FORMATS])}")
+    elif finishes:
+        raise UsageError(
+            f"A corpus's text is not finished on the way to {chosen}. Finish results with --to results, "
+            "and then convert that file."
+        )
+    else:
+        _convert_corpus(manifest, Path(output), _LAYOUTS[chosen], encoding, tier, overwrite)
+
+
+def _implied_format(output: Path, finishes: bool) -> str:
+    suffix = output.suffix.lower()
+    format = FORMAT_OF_SUFFIX.get(suffix)
+    if format and format.name not in _LAYOUTS:
+        return format.name
+    layout = _LAYOUT_OF_SUFFIX.get(suffix, "jsonl" if _is_piped(output) else None)
+    if finishes and (format or layout == "jsonl"):
+        return "results"
+    if layout is None:
+        others = [suffix for suffix, each in FORMAT_OF_SUFFIX.items() if each.name not in _LAYOUTS]
+        suffixes = ", ".join([*_LAYOUT_OF_SUFFIX, *others])
+        raise UsageError(f"Pass --format, or end the output's name with {suffixes}.")
+    return layout
+
+
+def _is_piped(output: Path) -> bool:
+    return str(output) == "-" or is_stream(output)
+
+
+def _convert_corpus(
+    manifest: Path, output: Path, layout: Layout, encoding: str, tier: str | None, overwrite: bool
+) -> None:
     from fangyan.corpus.manifest import read_manifest
 
-    is_printed = str(output) == "-"
-    is_piped = is_printed or is_stream(output)
-    layout = layout or _LAYOUT_OF_SUFFIX.get(output.suffix.lower(), "jsonl" if is_piped else None)
-    if layout is None:
-        raise UsageError(f"Pass --format, or end the output's name with {', '.join(_LAYOUT_OF_SUFFIX)}.")
+    is_piped = _is_piped(output)
     if layout == "kaldi" and is_piped:
         raise UsageError("Kaldi's layout is several files. Name a folder to write into.")
     if layout == "kaldi":
@@ -165,7 +212,7 @@ def convert(
         raise UsageError("Output is not compressed. Name it without .gz.")
     clips = read_manifest(manifest, encoding=encoding, tier=tier, audio="optional")
     files = render(clips, layout, output, movable=not is_piped)
-    if is_printed:
+    if str(output) == "-":
         sys.stdout.buffer.write(encode(files[output] or ""))
         return
     save(files, _inputs(manifest, clips), overwrite)

@@ -21,7 +21,7 @@ _MODEL_HELP = (
 
 
 @with_flags(
-    run=select(RunOptions),
+    run=select(RunOptions, without=["line_length", "lines"]),
     options=select(Options, "Audio", without=["challenge"]),
     loading=select(LoadOptions),
 )
@@ -39,7 +39,9 @@ def identify(
 ) -> None:
     """Name the dialect of each recording and of each of its segments, without transcribing."""
     if not all(target.format.layout for target in run.targets):
-        raise UsageError("Subtitles need text: use `fangyan transcribe`, or write text or JSON Lines.")
+        raise UsageError(
+            "Subtitles and RTTM need text: use `fangyan transcribe`, or write text or JSON Lines."
+        )
     models = model or ([] if identifier else [DEFAULT_MODEL])
     if not identifier:  # Refuse now, not after a long download.
         if views or len(models) > 1:

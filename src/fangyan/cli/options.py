@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_origin
 from typer import Argument, Option
 
 from fangyan.options import choices_of
-from fangyan.output.writers import one_line
+from fangyan.output.style import one_line
 
 _FLAGS = {"hotword_methods": ["--hotword-method"], "output": ["--output", "-o"], "quiet": ["--quiet", "-q"]}
 

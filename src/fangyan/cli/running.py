@@ -23,12 +23,12 @@ from fangyan.models.download import cached_folder, resolve
 from fangyan.options import option
 from fangyan.output.destination import Destination
 from fangyan.output.formats import FORMATS
+from fangyan.output.style import LineOptions, Style
 from fangyan.output.targets import Target, choose_targets
-from fangyan.output.writers import Style
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class RunOptions(LineOptions):
     format: tuple[str, ...] = option(
         (), "Files", "By default, as -o's extension says, or text.", f"[{'|'.join(FORMATS)}]"
     )
@@ -48,6 +48,7 @@ class RunOptions:
     workers: int | None = option(None, "Loading", "With --engine ray: by default, as many as fit.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.overwrite and self.skip_existing:
             raise UsageError("--overwrite replaces results and --skip-existing keeps them. Pass only one.")
         if self.workers is not None and (self.engine == "local" or self.workers < 1):
@@ -61,7 +62,9 @@ class RunOptions:
 def run_job(spec: JobSpec, inputs: Sequence[Path], run: RunOptions, hotwords: Path | None = None) -> None:
     clips = collect_clips(inputs, encoding=run.encoding, tier=run.tier)
     read = [*inputs, *identifier_files(spec.identifiers), *filter(None, [hotwords])]
-    destinations = [Destination(target, clips, read, Style(spec.dialects_only)) for target in run.targets]
+    # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
+    style = Style(spec.dialects_only, keyed=[clip.audio for clip in clips] != read[:1], subtitles=run)
+    destinations = [Destination(target, clips, read, style) for target in run.targets]
     options = replace(spec.options, challenge=any(each.format.is_submission for each in destinations))
     spec = replace(spec, options=options, outputs=tuple(each.path for each in destinations if each.path))
     existing: Existing = "overwrite" if run.overwrite else "skip" if run.skip_existing else "refuse"

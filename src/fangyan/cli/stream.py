@@ -29,7 +29,8 @@ from fangyan.corpus.hotwords import Hotwords
 from fangyan.errors import AudioError, UsageError
 from fangyan.options import LoadOptions, Options, select
 from fangyan.output.sink import write_utf8
-from fangyan.output.writers import json_line, one_line
+from fangyan.output.style import one_line
+from fangyan.output.writers import json_line
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
 
 if TYPE_CHECKING:

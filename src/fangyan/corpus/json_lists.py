@@ -16,7 +16,7 @@ _SWIFT_ANSWER = re.compile(r"\s*(?:language \S+?(?: ([^<]*))?)?<asr_text>(.*)", 
 
 def json_rows(path: Path, text: str, audio: bool) -> Iterator[Row]:
     recordings = None
-    for line, values in _objects(path, text):
+    for line, values in json_objects(path, text):
         if not isinstance(values, dict):
             raise DataError(f'{place(path, line)}: expected an object such as {{"key": …, "audio": …}}.')
         try:
@@ -53,10 +53,11 @@ def _recordings_for(supervisions: Path) -> dict[str, Any]:
             "Lhotse supervisions need their recordings beside them, in a file of the same name with "
             "'recordings' in place of 'supervisions'."
         )
-    return {values["id"]: values for _, values in _objects(path, read_text(path, None))}
+    return {values["id"]: values for _, values in json_objects(path, read_text(path, None))}
 
 
-def _objects(path: Path, text: str) -> Iterator[tuple[int | None, Any]]:
+def json_objects(path: Path, text: str) -> Iterator[tuple[int | None, Any]]:
+    """The values of JSON Lines, each with its line, or those of one JSON array."""
     line = 1
     try:
         if text.lstrip().startswith("["):

@@ -15,7 +15,7 @@ from typing import Any
 
 from fangyan.errors import FangyanError, UsageError
 from fangyan.output.sink import ENCODING_ERRORS
-from fangyan.results import Passage, Transcript, transcript_fields
+from fangyan.results import Passage, Transcript, from_row
 
 # Each step leads from one format to the next, and a new journal takes them all.
 # A `job` is the digest of a command, and a `mark` that of a clip with the model and options used on it.
@@ -80,7 +80,7 @@ class Journal:
 
     def transcript(self, mark: str) -> Transcript:
         [(packed,)] = self._run("SELECT transcript FROM results WHERE mark = ?", mark)
-        return Transcript(**_unpack(packed))
+        return _unpack(packed, Transcript)
 
     def keep(self, mark: str, job: str, audio_digest: str, transcript: Transcript) -> None:
         packed = _pack(transcript.to_json())
@@ -94,7 +94,7 @@ class Journal:
 
     def passage(self, mark: str, place: str) -> Passage | None:
         found = self._run("SELECT passage FROM passages WHERE mark = ? AND place = ?", mark, place)
-        return Passage(**_unpack(found[0][0])) if found else None
+        return _unpack(found[0][0], Passage) if found else None
 
     def keep_passage(self, mark: str, place: str, job: str, passage: Passage) -> None:
         packed = _pack(json.dumps(asdict(passage), ensure_ascii=False))
@@ -195,9 +195,8 @@ def _pack(text: str) -> bytes:
     return zlib.compress(text.encode(errors=ENCODING_ERRORS), 1)
 
 
-def _unpack(packed: bytes) -> dict[str, Any]:
-    """The fields of a transcript or a passage."""
-    return transcript_fields(json.loads(zlib.decompress(packed)))
+def _unpack[Kind](packed: bytes, kind: type[Kind]) -> Kind:
+    return from_row(json.loads(zlib.decompress(packed)), kind)
 
 
 def _name(path: Path) -> bytes:

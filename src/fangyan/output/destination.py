@@ -17,8 +17,9 @@ from fangyan.output.formats import FORMAT_OF_SUFFIX
 from fangyan.output.names import file_stems
 from fangyan.output.rows import Layout
 from fangyan.output.sink import Sink
+from fangyan.output.style import Style
 from fangyan.output.targets import Target, names_folder
-from fangyan.output.writers import ChallengeDialectWriter, FolderWriter, Style, Writer
+from fangyan.output.writers import ChallengeDialectWriter, FolderWriter, Writer
 
 _CHALLENGE_TEXTS, _CHALLENGE_DIALECTS = SUBMISSION_FILES
 
@@ -32,8 +33,7 @@ class Destination:
         self.format = format
         self.path = None if output is None or output == "-" else Path(output)
         self._is_folder = bool(output and names_folder(output))
-        # A folder or list gives keyed lines even if it holds one clip, so that scripts see one layout.
-        self._style = replace(style, keyed=[clip.audio for clip in clips] != list(inputs[:1]))
+        self._style = style
         self._clips = clips
         self._inputs = inputs
         self._clip_files: dict[str, Path] = {}

@@ -3,13 +3,17 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from fangyan.corpus.clip import Clip
 from fangyan.errors import UsageError, suggest
+from fangyan.output.ass import AssWriter
 from fangyan.output.rows import Layout
+from fangyan.output.rttm import RttmWriter
 from fangyan.output.sink import Sink, StreamSink
+from fangyan.output.style import Style
 from fangyan.output.subtitles import SrtWriter, VttWriter
-from fangyan.output.writers import ChallengeTextWriter, JsonlWriter, Style, Writer, text_writer
+from fangyan.output.writers import ChallengeTextWriter, FolderWriter, JsonlWriter, Writer, text_writer
 from fangyan.results import Transcript
 
 
@@ -30,6 +34,8 @@ FORMATS = {
         Format("jsonl", JsonlWriter, (".jsonl", ".ndjson", ".json"), "transcripts"),
         Format("srt", SrtWriter, (".srt",)),
         Format("vtt", VttWriter, (".vtt",)),
+        Format("ass", AssWriter, (".ass",)),
+        Format("rttm", RttmWriter, (".rttm",)),
         Format("challenge", ChallengeTextWriter, (), "challenge", needs_words=False, is_submission=True),
     )
 }
@@ -44,9 +50,20 @@ def find_format(name: str) -> Format:
 
 def render(transcript: Transcript, format: str, style: Style | None = None) -> str:
     """One transcript, just as the command line would write it."""
-    text, clip = io.StringIO(), Clip(transcript.key, channel=transcript.channel)
-    writer = find_format(format).writer(StreamSink(text), style or Style())
+    text = io.StringIO()
+    replay(transcript, find_format(format).writer(StreamSink(text), style or Style()))
+    return text.getvalue()
+
+
+def replay(transcript: Transcript, writer: Writer | FolderWriter) -> None:
+    """Give a writer a finished transcript in the order in which a run would."""
+    clip = clip_of(transcript)
     for segment in transcript.segments:
         writer.add_segment(clip, segment)
     writer.finish_clip(transcript)
-    return text.getvalue()
+
+
+def clip_of(transcript: Transcript) -> Clip:
+    """As much of a transcript's clip as writing needs."""
+    audio = Path(transcript.audio) if transcript.audio else None
+    return Clip(transcript.key, audio, speaker=transcript.speaker, channel=transcript.channel)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fangyan.output.sink import ENCODING_ERRORS
-from fangyan.output.writers import one_line
+from fangyan.output.style import one_line
 
 # keyed: a key, a tab and the answer. challenge: JSON with a key and one answer. The others are JSONL.
 Layout = Literal["keyed", "challenge", "transcripts", "dialects"]

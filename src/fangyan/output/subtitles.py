@@ -1,76 +1,92 @@
-"""SubRip and WebVTT output."""
+"""What subtitle formats share, and SubRip and WebVTT output."""
 
 import html
 import math
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from fangyan.corpus.clip import Clip
 from fangyan.output.cues import Cue, cut_cues
 from fangyan.output.sink import Sink
-from fangyan.output.writers import Style, Writer, channel_label, one_line
+from fangyan.output.style import Style, channel_name, label, milliseconds, one_line, timestamp
+from fangyan.output.writers import Writer
 from fangyan.results import Segment, Transcript
 
 # SubRip has no escapes, and players obey <tags> and {\codes}: their full-width forms stay text.
 _SRT_LOOKALIKES = str.maketrans("<>{}\\", "＜＞｛｝＼")
 
 
-def _timestamp(milliseconds: int, point: str) -> str:
-    seconds, fraction = divmod(milliseconds, 1000)
-    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{fraction:03}"
+class VoicedCue(NamedTuple):
+    cue: Cue
+    speaker: str  # Empty if it is not known.
+    channel: str  # Empty unless channels were split.
 
 
 class SubtitleWriter(Writer, ABC):
     """The subtitles of one clip."""
 
-    _header = ""
+    _is_streamed = True  # Otherwise nothing is written until the header can know of every cue.
 
     def __init__(self, sink: Sink, style: Style) -> None:
         super().__init__(sink, style)
-        self._waiting: list[Cue] = []
+        self._waiting: list[VoicedCue] = []
+        self._ends: dict[int | None, int] = {}  # That of each channel's last cue.
+        self._has_header = False
 
     def add_segment(self, clip: Clip, segment: Segment) -> None:
-        label = channel_label(clip, segment)
-        self._waiting = sorted(self._waiting + cut_cues(segment, label))
-        # Cues must start in order, and another channel's next segment may begin before this one ends.
-        self._write_until(round(segment.start * 1000) if label else math.inf)
+        speaker, channel = one_line(segment.speaker or ""), channel_name(clip, segment)
+        for cue in cut_cues(segment, self._style.subtitles, self._ends.get(segment.channel, 0)):
+            self._waiting.append(VoicedCue(cue, speaker, channel))
+            self._ends[segment.channel] = cue.end
+        if self._is_streamed:
+            # Cues must start in order, and another channel's next segment may begin before this one ends.
+            self._write_until(milliseconds(segment.start) if channel else math.inf)
 
     def finish_clip(self, transcript: Transcript) -> None:
         self._write_until(math.inf)
         if transcript.error is None:
-            self._write("")  # Silence gives a file with no cues.
+            self._write([])  # Silence gives a file with no cues.
 
     def close(self) -> None:
         self._write_until(math.inf)
         super().close()
 
-    def _write_until(self, milliseconds: float) -> None:
-        ready = [cue for cue in self._waiting if cue.start <= milliseconds]
-        del self._waiting[: len(ready)]
-        if ready:
-            self._write("".join(map(self._block, ready)))
+    def _write_until(self, limit: float) -> None:
+        self._waiting.sort(key=lambda each: each.cue.start)
+        if ready := [each for each in self._waiting if each.cue.start <= limit]:
+            del self._waiting[: len(ready)]
+            self._write(ready)
 
-    def _write(self, text: str) -> None:
-        self._sink.write(self._header + text)
-        self._header = ""
+    def _write(self, cues: list[VoicedCue]) -> None:
+        header = "" if self._has_header else self._header(cues)
+        self._sink.write(header + "".join(self._block(*each) for each in cues))
+        self._has_header = True
+
+    def _header(self, cues: list[VoicedCue]) -> str:
+        return ""
 
     @abstractmethod
-    def _block(self, cue: Cue) -> str: ...
+    def _block(self, cue: Cue, speaker: str, channel: str) -> str: ...
 
 
 class SrtWriter(SubtitleWriter):
     _count = 0
 
-    def _block(self, cue: Cue) -> str:
+    def _block(self, cue: Cue, speaker: str, channel: str) -> str:
         self._count += 1
-        return f"{self._count}\n{_times(cue, ',')}\n{one_line(cue.text).translate(_SRT_LOOKALIKES)}\n\n"
+        text = label(speaker or channel) + "\n".join(cue.lines)
+        return f"{self._count}\n{_times(cue, ',')}\n{text.translate(_SRT_LOOKALIKES)}\n\n"
 
 
 class VttWriter(SubtitleWriter):
-    _header = "WEBVTT\n\n"
+    def _header(self, cues: list[VoicedCue]) -> str:
+        return "WEBVTT\n\n"
 
-    def _block(self, cue: Cue) -> str:
-        return f"{_times(cue, '.')}\n{html.escape(one_line(cue.text), quote=False)}\n\n"
+    def _block(self, cue: Cue, speaker: str, channel: str) -> str:
+        text = html.escape("\n".join(cue.lines), quote=False)
+        text = f"<v {html.escape(speaker, quote=False)}>{text}</v>" if speaker else label(channel) + text
+        return f"{_times(cue, '.')}\n{text}\n\n"
 
 
 def _times(cue: Cue, point: str) -> str:
-    return f"{_timestamp(cue.start, point)} --> {_timestamp(cue.end, point)}"
+    return f"{timestamp(cue.start, point)} --> {timestamp(cue.end, point)}"

@@ -10,8 +10,8 @@ from fangyan.errors import UsageError
 from fangyan.output.formats import FORMAT_OF_SUFFIX, FORMATS, Format, find_format
 
 # Any other suffix may be a name of the user's own, such as `hyp.dev`, and gives text.
-_SUBTITLES = "ass cap dfxp ebu idx itt lrc mcc sami sbv scc smi srv3 ssa stl sub sup ttml usf webvtt"
-_ANNOTATIONS = "cha ctm eaf exb flextext mlf rttm stm textgrid trn trs"
+_SUBTITLES = "cap dfxp ebu idx itt lrc mcc sami sbv scc smi srv3 ssa stl sub sup ttml usf webvtt"
+_ANNOTATIONS = "cha ctm eaf exb flextext mlf stm textgrid trn trs"
 _DOCUMENTS = "doc docx epub htm html markdown md odt pages pdf ppt pptx rst rtf tex wps xhtml"
 _DATA = "arrow csv db et json5 npy npz numbers ods parquet pkl sqlite toml xls xlsx xml yaml yml"
 _EDITS = "edl fcpxml otio"

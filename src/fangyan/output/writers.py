@@ -1,38 +1,19 @@
 """Text, JSON Lines and challenge output."""
 
 import json
-import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 
 from fangyan.corpus.clip import Clip
 from fangyan.output.sink import Sink
+from fangyan.output.style import Style, label, milliseconds, one_line, timestamp, voice_name
 from fangyan.results import Segment, Transcript
 from fangyan.text.join import separator
-
-_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-
-
-def one_line(text: str) -> str:
-    """The text without line breaks, tabs or terminal control codes."""
-    return _BLANKS.sub(" ", text).strip()
-
-
-def channel_label(clip: Clip, segment: Segment) -> str:
-    """Marks a channel that was split from others. A clip that names its own channel needs no mark."""
-    return "" if segment.channel is None or clip.channel is not None else f"[ch{segment.channel}] "
 
 
 def json_line(row: Mapping[str, object]) -> str:
     return json.dumps(row, ensure_ascii=False) + "\n"
-
-
-@dataclass(frozen=True)
-class Style:
-    """What a writer needs to know beyond its format."""
-
-    dialects_only: bool = False  # The results are those of `identify`.
-    keyed: bool = False  # Plain text has a line for each clip, which begins with its key.
 
 
 class Writer:
@@ -51,45 +32,79 @@ class Writer:
         self._sink.close()
 
 
-class PlainTextWriter(Writer):
-    """One line per segment."""
+class TextWriter(Writer, ABC):
+    """Shows speakers only if a clip has several, and so holds their segments until the clip ends."""
+
+    def __init__(self, sink: Sink, style: Style) -> None:
+        super().__init__(sink, style)
+        self._held: list[tuple[Clip, Segment]] = []
 
     def add_segment(self, clip: Clip, segment: Segment) -> None:
-        if text := one_line(segment.text):
-            self._sink.write(f"{channel_label(clip, segment)}{text}\n")
+        if not one_line(segment.text):
+            return
+        if segment.speaker or self._held:
+            self._held.append((clip, segment))
+        else:
+            self._write(clip, segment)
 
     def finish_clip(self, transcript: Transcript) -> None:
+        self._release()
+
+    def close(self) -> None:
+        self._release()
+        super().close()
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        are_several = len({segment.speaker for _, segment in held} - {None}) > 1
+        for clip, segment in held:
+            self._write(clip, segment if are_several else replace(segment, speaker=None), are_several)
+
+    @abstractmethod
+    def _write(self, clip: Clip, segment: Segment, is_dialogue: bool = False) -> None: ...
+
+
+class PlainTextWriter(TextWriter):
+    """One line per segment. In a dialogue, it begins with the segment's time and speaker."""
+
+    def finish_clip(self, transcript: Transcript) -> None:
+        super().finish_clip(transcript)
         if transcript.error is None:
             self._sink.write("")  # Silence gives an empty file.
 
+    def _write(self, clip: Clip, segment: Segment, is_dialogue: bool = False) -> None:
+        start, end = (timestamp(milliseconds(each))[:-2] for each in (segment.start, segment.end))
+        times = f"{start}-{end} " if is_dialogue else ""
+        self._sink.write(f"{times}{label(voice_name(clip, segment))}{one_line(segment.text)}\n")
 
-class KeyedTextWriter(Writer):
+
+class KeyedTextWriter(TextWriter):
     """One `key<TAB>text` line per clip, which grows as its segments arrive."""
 
     _last_text = ""  # Empty between lines.
     _last_label = ""
 
-    def add_segment(self, clip: Clip, segment: Segment) -> None:
-        if not (text := one_line(segment.text)):
-            return
-        label = channel_label(clip, segment)
-        if not self._last_text:
-            lead = f"{one_line(clip.key)}\t{label}"
-        elif label != self._last_label:
-            lead = f" {label}"
-        else:
-            lead = separator(self._last_text, text)
-        self._sink.write(lead + text)
-        self._last_text, self._last_label = text, label
-
     def finish_clip(self, transcript: Transcript) -> None:
+        super().finish_clip(transcript)
         self._sink.write("\n" if self._last_text else f"{one_line(transcript.key)}\t\n")
         self._last_text = ""
 
     def close(self) -> None:
+        self._release()
         if self._last_text:
             self._sink.write("\n")
         super().close()
+
+    def _write(self, clip: Clip, segment: Segment, is_dialogue: bool = False) -> None:
+        text, voice = one_line(segment.text), label(voice_name(clip, segment))
+        if not self._last_text:
+            lead = f"{one_line(clip.key)}\t{voice}"
+        elif voice != self._last_label:
+            lead = f" {voice}"
+        else:
+            lead = separator(self._last_text, text)
+        self._sink.write(lead + text)
+        self._last_text, self._last_label = text, voice
 
 
 class JsonlWriter(Writer):
@@ -140,7 +155,7 @@ class SegmentDialectWriter(DialectTextWriter):
         self._waiting.append(segment)
         while self._count > 1 and self._waiting:
             each = self._waiting.pop(0)
-            span = f"{channel_label(clip, each)}{each.start:.2f}-{each.end:.2f}"
+            span = f"{label(voice_name(clip, each))}{each.start:.2f}-{each.end:.2f}"
             self._line(span, each.dialect, each.confidence)
 
 

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 
 from fangyan.languages import CHINESE, is_chinese
 from fangyan.output.formats import render
-from fangyan.output.writers import Style
+from fangyan.output.style import Style
 from fangyan.results import Segment, Transcript, Word
 from fangyan.serving.fields import Transcription
 
