@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fangyan.errors import AudioError, DataError, FangyanError, ModelError, UsageError
-from fangyan.results import Gap, Segment, Speaker, Transcript, Word
+from fangyan.results import Gap, Segment, Speaker, Word
 
 if TYPE_CHECKING:
     from fangyan.api.identifier import Identifier
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fangyan.corpus.hotwords import Hotwords
     from fangyan.identification.training import train_identifier
     from fangyan.options import Options
+    from fangyan.output.transcript import Transcript
     from fangyan.runtime.process import tune_process
     from fangyan.streaming.stream import Stream, Update
 
@@ -46,6 +47,7 @@ _LAZY = {
     "Options": "options",
     "Recognizer": "api.recognizer",
     "Stream": "streaming.stream",
+    "Transcript": "output.transcript",
     "Update": "streaming.stream",
     "load": "api.loading",
     "load_identifier": "api.loading",

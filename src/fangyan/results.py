@@ -74,8 +74,8 @@ class SavedPassages(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Transcript:
-    """The result for one input. If `error` is set, the segments are those read before the failure."""
+class TranscriptData:
+    """The fields of a `fangyan.Transcript`, which are all that the writers of formats need."""
 
     key: str
     audio: str | None

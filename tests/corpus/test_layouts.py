@@ -5,7 +5,8 @@ import pytest
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import DataError
-from fangyan.results import Segment, Transcript
+from fangyan.output.transcript import Transcript
+from fangyan.results import Segment
 from tests.media import example_speech, write_tracks
 
 

@@ -7,7 +7,7 @@ import pytest
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.manifest import read_manifest
 from fangyan.errors import DataError, UsageError
-from fangyan.results import Transcript
+from fangyan.output.transcript import Transcript
 
 ANSWER = {"role": "assistant", "content": "language Chinese sichuan<asr_text>你 好"}
 SAME_CLIP = {

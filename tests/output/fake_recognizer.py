@@ -6,7 +6,8 @@ A line that says `damage` cannot be read, and one that says `no-text` or `not-sp
 from pathlib import Path
 
 from fangyan.errors import UsageError
-from fangyan.results import Gap, Segment, Transcript, Word
+from fangyan.output.transcript import Transcript
+from fangyan.results import Gap, Segment, Word
 from fangyan.text.words import word_spans
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import fangyan
-from fangyan.results import Speaker, Transcript
+from fangyan.output.transcript import Transcript
+from fangyan.results import Speaker
 from fangyan.text.join import join_text
 from tests.output.fake_recognizer import FakeRecognizer, contents, read, spoken, write
 

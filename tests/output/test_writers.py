@@ -15,8 +15,9 @@ from fangyan.output.rttm import RttmWriter
 from fangyan.output.sink import StreamSink
 from fangyan.output.style import LineOptions, Style
 from fangyan.output.subtitles import SrtWriter, VttWriter
+from fangyan.output.transcript import Transcript
 from fangyan.output.writers import JsonlWriter, KeyedTextWriter, PlainTextWriter
-from fangyan.results import Segment, Transcript
+from fangyan.results import Segment
 from fangyan.text.join import join_text
 from tests.output.fake_recognizer import spoken
 

@@ -15,9 +15,9 @@ from fangyan.corpus.clip import Clip
 from fangyan.corpus.inputs import collect_clips
 from fangyan.errors import AudioError, ModelError, UsageError
 from fangyan.options import Options
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.pipeline import Pipeline
 from fangyan.recognition.reading import clip_blocks
-from fangyan.results import Transcript
 
 Audio = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | np.ndarray
 Recordings = Iterable[Audio] | Audio

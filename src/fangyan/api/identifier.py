@@ -10,8 +10,8 @@ from fangyan.identification.ensemble import DialectClassifier
 from fangyan.identification.labels import no_labels
 from fangyan.models.interface import DialectResult
 from fangyan.options import Keywords, Options, documented
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.pipeline import Pipeline
-from fangyan.results import Transcript
 
 
 class Identifier(Pipeline):

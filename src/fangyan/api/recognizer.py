@@ -17,9 +17,9 @@ from fangyan.identification.labels import forced_and_identified, no_text
 from fangyan.languages import AUTO
 from fangyan.models.interface import SpeechModel
 from fangyan.options import Keywords, Options, documented
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.coverage import CheckedSegment, decode_and_check
 from fangyan.recognition.pipeline import Pipeline
-from fangyan.results import Transcript
 from fangyan.streaming.model import LiveModel
 from fangyan.streaming.stream import Stream
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing

@@ -18,7 +18,7 @@ from fangyan.output.sink import StreamSink
 from fangyan.output.stored import read_transcripts, with_segments
 from fangyan.output.style import LineOptions, Style
 from fangyan.output.targets import Target
-from fangyan.results import Transcript
+from fangyan.output.transcript import Transcript
 
 # Stored text is already finished, so here these options default to leaving it alone.
 _LEAVE_ALONE = {"script": "as-written", "punctuation": "off", "numerals": "as-written"}

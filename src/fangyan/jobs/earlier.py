@@ -11,7 +11,7 @@ from fangyan.errors import UsageError
 from fangyan.jobs.journal import Journal
 from fangyan.models.digests import file_digest
 from fangyan.output.rows import Layout, Row, read_rows, written_key
-from fangyan.results import Transcript
+from fangyan.output.transcript import Transcript
 
 Source = tuple[str, float | None, float | None, int | None]  # A real path, and a start, end and channel.
 

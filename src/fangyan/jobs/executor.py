@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, Protocol
 
 from fangyan.corpus.clip import Clip
 from fangyan.jobs.spec import JobSpec
-from fangyan.results import SavedPassages, Segment, Transcript
+from fangyan.output.transcript import Transcript
+from fangyan.results import SavedPassages, Segment
 
 ExecutorName = Literal["local", "ray"]
 # Where the passages of a clip are saved, given the digest of its audio.

@@ -23,7 +23,8 @@ from fangyan.jobs.spec import digest_of
 from fangyan.output.destination import Destination, check_apart
 from fangyan.output.rows import Layout
 from fangyan.output.sink import FileSink, Sink
-from fangyan.results import Segment, Transcript
+from fangyan.output.transcript import Transcript
+from fangyan.results import Segment
 
 # What is done about output that exists, unless it is the same command's own unfinished work.
 Existing = Literal["refuse", "overwrite", "skip"]

@@ -15,7 +15,8 @@ from typing import Any
 
 from fangyan.errors import FangyanError, UsageError
 from fangyan.output.sink import ENCODING_ERRORS
-from fangyan.results import Passage, Transcript, from_row
+from fangyan.output.transcript import Transcript
+from fangyan.results import Passage, from_row
 
 # Each step leads from one format to the next, and a new journal takes them all.
 # A `job` is the digest of a command, and a `mark` that of a clip with the model and options used on it.

@@ -9,7 +9,8 @@ from fangyan.corpus.clip import Clip
 from fangyan.jobs.executor import AudioDigests
 from fangyan.jobs.journal import Journal
 from fangyan.jobs.spec import digest_of
-from fangyan.results import Passage, Transcript
+from fangyan.output.transcript import Transcript
+from fangyan.results import Passage
 
 
 @dataclass(frozen=True)

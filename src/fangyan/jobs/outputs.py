@@ -15,8 +15,8 @@ from fangyan.jobs.earlier import EarlierRows, Source, source_of
 from fangyan.jobs.journal import Journal
 from fangyan.output.rows import Row, parse_row, written_key
 from fangyan.output.sink import ENCODING_ERRORS, FileSink
+from fangyan.output.transcript import Transcript
 from fangyan.output.writers import json_line
-from fangyan.results import Transcript
 
 
 class OutputFile:

@@ -14,7 +14,7 @@ from fangyan.output.sink import Sink, StreamSink
 from fangyan.output.style import Style
 from fangyan.output.subtitles import SrtWriter, VttWriter
 from fangyan.output.writers import ChallengeTextWriter, FolderWriter, JsonlWriter, Writer, text_writer
-from fangyan.results import Transcript
+from fangyan.results import TranscriptData
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ def find_format(name: str) -> Format:
     return FORMATS[name.lower()]
 
 
-def render(transcript: Transcript, format: str, style: Style | None = None) -> str:
+def render(transcript: TranscriptData, format: str, style: Style | None = None) -> str:
     """One transcript, just as the command line would write it."""
     text = io.StringIO()
     replay(transcript, find_format(format).writer(StreamSink(text), style or Style()))
     return text.getvalue()
 
 
-def replay(transcript: Transcript, writer: Writer | FolderWriter) -> None:
+def replay(transcript: TranscriptData, writer: Writer | FolderWriter) -> None:
     """Give a writer a finished transcript in the order in which a run would."""
     clip = clip_of(transcript)
     for segment in transcript.segments:
@@ -63,7 +63,7 @@ def replay(transcript: Transcript, writer: Writer | FolderWriter) -> None:
     writer.finish_clip(transcript)
 
 
-def clip_of(transcript: Transcript) -> Clip:
+def clip_of(transcript: TranscriptData) -> Clip:
     """As much of a transcript's clip as writing needs."""
     audio = Path(transcript.audio) if transcript.audio else None
     return Clip(transcript.key, audio, speaker=transcript.speaker, channel=transcript.channel)

@@ -3,7 +3,7 @@
 from fangyan.corpus.clip import Clip
 from fangyan.output.style import one_line, voice_name
 from fangyan.output.writers import Writer
-from fangyan.results import Segment, Transcript
+from fangyan.results import Segment, TranscriptData
 
 _ONLY_SPEAKER = "S1"
 
@@ -17,7 +17,7 @@ class RttmWriter(Writer):
         times = f"{segment.start:.3f} {segment.end - segment.start:.3f}"
         self._sink.write(f"SPEAKER {_field(clip.key)} {channel} {times} <NA> <NA> {speaker} <NA> <NA>\n")
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         if transcript.error is None:
             self._sink.write("")  # Silence gives an empty file.
 

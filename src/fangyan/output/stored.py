@@ -12,7 +12,8 @@ from fangyan.corpus.result_rows import is_result
 from fangyan.corpus.rows import place, read_text
 from fangyan.errors import DataError
 from fangyan.output.edits import bare_words, share_text, stored_words, with_timed_words
-from fangyan.results import Segment, Transcript, from_row
+from fangyan.output.transcript import Transcript
+from fangyan.results import Segment, from_row
 from fangyan.text.join import join_text
 
 _LATEST = 1e9  # Seconds.

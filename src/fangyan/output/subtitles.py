@@ -10,7 +10,7 @@ from fangyan.output.cues import Cue, cut_cues
 from fangyan.output.sink import Sink
 from fangyan.output.style import Style, channel_name, label, milliseconds, one_line, timestamp
 from fangyan.output.writers import Writer
-from fangyan.results import Segment, Transcript
+from fangyan.results import Segment, TranscriptData
 
 # SubRip has no escapes, and players obey <tags> and {\codes}: their full-width forms stay text.
 _SRT_LOOKALIKES = str.maketrans("<>{}\\", "＜＞｛｝＼")
@@ -42,7 +42,7 @@ class SubtitleWriter(Writer, ABC):
             # Cues must start in order, and another channel's next segment may begin before this one ends.
             self._write_until(milliseconds(segment.start) if channel else math.inf)
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         self._write_until(math.inf)
         if transcript.error is None:
             self._write([])  # Silence gives a file with no cues.

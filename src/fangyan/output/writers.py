@@ -8,7 +8,7 @@ from dataclasses import replace
 from fangyan.corpus.clip import Clip
 from fangyan.output.sink import Sink
 from fangyan.output.style import Style, label, milliseconds, one_line, timestamp, voice_name
-from fangyan.results import Segment, Transcript
+from fangyan.results import Segment, TranscriptData
 from fangyan.text.join import separator
 
 
@@ -25,7 +25,7 @@ class Writer:
     def add_segment(self, clip: Clip, segment: Segment) -> None:
         pass
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         pass
 
     def close(self) -> None:
@@ -47,7 +47,7 @@ class TextWriter(Writer, ABC):
         else:
             self._write(clip, segment)
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         self._release()
 
     def close(self) -> None:
@@ -67,7 +67,7 @@ class TextWriter(Writer, ABC):
 class PlainTextWriter(TextWriter):
     """One line per segment. In a dialogue, it begins with the segment's time and speaker."""
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         super().finish_clip(transcript)
         if transcript.error is None:
             self._sink.write("")  # Silence gives an empty file.
@@ -84,7 +84,7 @@ class KeyedTextWriter(TextWriter):
     _last_text = ""  # Empty between lines.
     _last_label = ""
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         super().finish_clip(transcript)
         self._sink.write("\n" if self._last_text else f"{one_line(transcript.key)}\t\n")
         self._last_text = ""
@@ -108,7 +108,7 @@ class KeyedTextWriter(TextWriter):
 
 
 class JsonlWriter(Writer):
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         if not self._style.dialects_only:
             self._sink.write(transcript.to_json() + "\n")
             return
@@ -121,19 +121,19 @@ class JsonlWriter(Writer):
 class ChallengeTextWriter(Writer):
     """Half of a ChinaVoices submission. Every key gets a row; an empty answer is scored as wrong."""
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         self._sink.write(json_line({"key": transcript.key, "text": transcript.text}))
 
 
 class ChallengeDialectWriter(Writer):
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         self._sink.write(json_line({"key": transcript.key, "dialect": transcript.dialect or ""}))
 
 
 class DialectTextWriter(Writer):
     """One `key<TAB>dialect<TAB>probability` line per clip."""
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         probability = (transcript.dialect_probabilities or {}).get(transcript.dialect or "")
         self._line(transcript.key, transcript.dialect, probability)
 
@@ -176,7 +176,7 @@ class FolderWriter:
         self._current = self._current or self._open_writer(clip.key)
         self._current.add_segment(clip, segment)
 
-    def finish_clip(self, transcript: Transcript) -> None:
+    def finish_clip(self, transcript: TranscriptData) -> None:
         self._current = self._current or self._open_writer(transcript.key)
         self._current.finish_clip(transcript)
         self.close()

@@ -11,9 +11,10 @@ from fangyan.finishing.stages import Stage, run_stages
 from fangyan.languages import is_chinese
 from fangyan.models.interface import Decoded, DialectResult
 from fangyan.options import Options
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.coverage import CheckedSegment
 from fangyan.recognition.word_times import time_words
-from fangyan.results import Gap, Passage, Segment, Transcript, Word
+from fangyan.results import Gap, Passage, Segment, Word
 from fangyan.text.join import join_text
 from fangyan.text.words import spell_out
 

@@ -13,10 +13,11 @@ from fangyan.errors import ModelError
 from fangyan.finishing.stages import Stage
 from fangyan.models.interface import DialectResult
 from fangyan.options import Options
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.builder import TranscriptBuilder
 from fangyan.recognition.coverage import CheckedSegment
 from fangyan.recognition.reading import clip_blocks
-from fangyan.results import Passage, SavedPassages, Segment, Transcript
+from fangyan.results import Passage, SavedPassages, Segment
 from fangyan.runtime.batching import isolating_failures
 from fangyan.runtime.heap import release_gaps
 from fangyan.runtime.placement import Placement

@@ -12,7 +12,8 @@ from starlette.responses import JSONResponse, Response
 from fangyan.languages import CHINESE, is_chinese
 from fangyan.output.formats import render
 from fangyan.output.style import Style
-from fangyan.results import Segment, Transcript, Word
+from fangyan.output.transcript import Transcript
+from fangyan.results import Segment, Word
 from fangyan.serving.fields import Transcription
 
 _MEDIA_TYPES = {"text": "text/plain", "srt": "text/plain", "vtt": "text/vtt"}

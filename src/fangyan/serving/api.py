@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect
 from fangyan.api.recognizer import Recognizer
 from fangyan.dialects import chinese_name
 from fangyan.options import Options
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.pipeline import Pipeline
-from fangyan.results import Transcript
 from fangyan.serving.answers import identification_answer, transcription_answer
 from fangyan.serving.errors import ApiError, ConcurrencyLimit
 from fangyan.serving.fields import (

@@ -8,9 +8,9 @@ from fangyan.audio import SAMPLE_RATE
 from fangyan.corpus.clip import Clip
 from fangyan.errors import AudioError, ModelError
 from fangyan.options import Options
+from fangyan.output.transcript import Transcript
 from fangyan.recognition.pipeline import BATCHES_AHEAD, Pipeline, ReadAhead, Step
 from fangyan.recognition.reading import source_blocks
-from fangyan.results import Transcript
 from fangyan.runtime.placement import Placement
 from fangyan.serving.errors import ApiError
 
