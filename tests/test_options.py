@@ -28,7 +28,7 @@ def test_the_commands_offer_the_searches(cli, command):
 
 @pytest.mark.parametrize(("form", "needed"), [(Transcription, {}), (Live, {"sample_rate": 8000})])
 def test_the_server_offers_the_searches(form, needed):
-    options = form.read({"search": "CTC-Beam", "beam": "3", **needed}, "model").options(Limits())
+    options = form.read({"search": "CTC-Beam", "beam": "3", **needed}, "model").options(Limits(), Options())
     assert (options.search, options.beam) == ("ctc-beam", 3)
 
 

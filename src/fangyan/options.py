@@ -4,6 +4,7 @@ The command line's flags, the server's fields and the docstrings of Python's cal
 classes here, so an option has one name and one meaning everywhere.
 """
 
+import os
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -20,12 +21,14 @@ from fangyan.text.script import Script
 Search = Literal["ctc-greedy", "ctc-beam", "rescore", "attention"]
 Channels = Literal["mix", "split"]
 HotwordMethod = Literal["graph", "encoder", "prompt"]
+Numerals = Literal["as-written", "digits", "characters"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "int8", "float32", "bfloat16", "float16"]
 Hub = Literal["auto", "huggingface", "modelscope"]
-Group = Literal["Audio", "Recognition", "Finishing", "Loading", "Files"]
+Group = Literal["Audio", "Recognition", "Finishing", "Speakers", "Loading", "Files"]
 
 MAX_BEAM = 64
+MAX_SPEAKERS = 64
 MAX_PROMPT = 2000  # Characters.
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -60,6 +63,19 @@ class Options:
     )
     rate: int | None = option(None, "Audio", "The sample rate of raw samples, which have no header.", "HZ")
     labels: tuple[str, ...] = option((), "Audio", "Give every recording one of these dialects.", "DIALECT")
+    punctuation: str = option(
+        "on", "Finishing", "Add marks to Chinese text, with the built-in model or another.", "on|off|MODEL"
+    )
+    numerals: Numerals = option("as-written", "Finishing", "Write numbers as 35 or as 三十五.")
+    speakers: int | str | tuple[str, ...] | None = option(
+        None,
+        "Speakers",
+        "Say who spoke. Give their number or their names if you know them.",
+        "auto|N|NAME,NAME",
+    )
+    speaker_model: str = option(
+        "campplus", "Speakers", "The model that tells voices apart: a name or a folder."
+    )
 
     def __post_init__(self) -> None:
         tidied = {
@@ -68,6 +84,9 @@ class Options:
             "hotword_methods": tuple(str(each).lower() for each in _listed(self.hotword_methods)),
             "labels": tuple(map(canonical_label, _listed(self.labels))),
             "track": track_number(self.track),
+            "punctuation": _switch_or_model(self.punctuation),
+            "speakers": _speakers(self.speakers),
+            "speaker_model": str(self.speaker_model),
         }
         for name, value in tidied.items():
             object.__setattr__(self, name, value)
@@ -101,7 +120,14 @@ class Options:
         if not self.challenge:
             return self
         language = CHINESE if self.language == AUTO else self.language
-        return replace(self, challenge=False, detect_speech=False, labels=CHALLENGE_LABELS, language=language)
+        return replace(
+            self,
+            challenge=False,
+            detect_speech=False,
+            labels=CHALLENGE_LABELS,
+            language=language,
+            punctuation="off",
+        )
 
     def in_language(self, language: str | None) -> Options:
         """These options for speech that has been found to be in a language, where no dialect may apply."""
@@ -129,6 +155,10 @@ class Keywords(TypedDict, total=False):
     track: int | Literal["all"] | None
     rate: int | None
     labels: Sequence[str]
+    punctuation: bool | str | os.PathLike[str]
+    numerals: Numerals
+    speakers: int | str | Sequence[str] | None
+    speaker_model: str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -199,6 +229,32 @@ def track_number(track: int | str | None) -> int | Literal["all"] | None:
     if not str(track).isdecimal():
         raise UsageError(f"The track must be a number counted from 0, or 'all', not {track!r}.")
     return int(track)
+
+
+def _switch_or_model(value: object) -> str:
+    words = {"on": "on", "true": "on", "off": "off", "false": "off", "none": "off"}
+    return words.get(str(value).lower(), str(value))
+
+
+def _speakers(value: int | str | Sequence[str] | None) -> int | str | tuple[str, ...] | None:
+    """None, `auto`, a number or names."""
+    if value is None or value is False:
+        return None
+    if value is True or str(value).strip().lower() == "auto":
+        return "auto"
+    if isinstance(value, int) or re.fullmatch(r"\s*-?\d{1,9}\s*", str(value)):
+        if 1 <= (count := int(str(value))) <= MAX_SPEAKERS:
+            return count
+        raise UsageError(f"The number of speakers must be from 1 to {MAX_SPEAKERS}, not {count}.")
+    listed = re.split("[,，、;；]", value) if isinstance(value, str) else value
+    names = tuple(filter(None, (" ".join(str(each).split()) for each in listed)))
+    if not 1 <= len(names) <= MAX_SPEAKERS or not all(
+        each.isprintable() and len(each) <= 64 for each in names
+    ):
+        raise UsageError(f"Name from 1 to {MAX_SPEAKERS} speakers, each in at most 64 printable characters.")
+    if len(set(names)) < len(names):
+        raise UsageError("Two speakers have the same name.")
+    return names
 
 
 def _listed[Item](value: Sequence[Item] | None) -> Sequence[Any]:

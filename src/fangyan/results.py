@@ -63,6 +63,7 @@ class Passage:
     segments: tuple[Segment, ...] = ()
     gaps: tuple[Gap, ...] = ()
     evidence: Mapping[str, float] = field(default_factory=dict)  # Dialect probabilities, times samples.
+    voices: Mapping[str, Any] | None = None  # What speaker diarisation keeps of it.
 
 
 class SavedPassages(Protocol):

@@ -43,7 +43,8 @@ class ScriptedModel:
         self._writes, self._has_times = writes, has_times
 
     def transcribe(self, **options):
-        return self.recognizer.transcribe(self.samples, RATE, **options)
+        """Without added marks, unless they are asked for."""
+        return self.recognizer.transcribe(self.samples, RATE, **{"punctuation": "off"} | options)
 
     def prepare(self, options):
         return ()

@@ -89,7 +89,7 @@ def test_speech_that_never_gets_text_is_a_gap_everywhere(tmp_path, cli, monkeypa
     assert (gap.start, gap.end) == pytest.approx((2.6, 4.8), abs=0.2) and gap.cause == "no-text"
     assert said(transcript) == "".join(TURNS).replace(TURNS[1], "") and model.decodings <= 4
 
-    updates = run(model.recognizer.stream(), model.samples)
+    updates = run(model.recognizer.stream(punctuation="off"), model.samples)
     assert [each for update in updates for each in update.gaps] == [gap]
 
     path = write_media(tmp_path / "call.wav", model.samples, codec="pcm_f32le")
@@ -105,7 +105,10 @@ def test_speech_that_never_gets_text_is_a_gap_everywhere(tmp_path, cli, monkeypa
 def test_each_language_gets_its_own_segment_in_files_and_streams():
     texts = [TURNS[0], "thank you all for coming here", TURNS[1]]
     model = ScriptedModel(texts, skipping(texts[1]))
-    for segments in model.transcribe().segments, run(model.recognizer.stream(), model.samples):
+    for segments in (
+        model.transcribe().segments,
+        run(model.recognizer.stream(punctuation="off"), model.samples),
+    ):
         assert [(each.text, each.language) for each in segments] == [
             *zip(texts, ["zh", "en", "zh"], strict=True)
         ]

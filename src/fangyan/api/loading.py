@@ -40,7 +40,7 @@ def load(
     folder = locate_model(model, hub)
     loaded = open_checkpoint(folder).load(placement)
     ensemble = _ensemble(stored, hub, placement, {folder: loaded}) if stored else None
-    return Recognizer(model_name(model), loaded, ensemble)
+    return Recognizer(model_name(model), loaded, ensemble, hub)
 
 
 def load_identifier(

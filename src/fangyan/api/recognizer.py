@@ -2,24 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Unpack
+
+import torch
 
 from fangyan.api.arguments import Audio, Recordings, run_many, run_one
 from fangyan.api.identifier import Identifier
 from fangyan.audio import SAMPLE_RATE, SampleFormat
 from fangyan.audio.pcm import PcmReader
 from fangyan.audio.segmenter import SpeechSegment
+from fangyan.corpus.clip import Clip
 from fangyan.dialects import forcible_labels, require_label
 from fangyan.errors import UsageError, suggest
+from fangyan.finishing.speakers import SpeakerModel, load_speaker_model
 from fangyan.finishing.stages import Stage, finishing_stages
 from fangyan.identification.ensemble import Ensemble, OwnLabels
 from fangyan.identification.labels import forced_and_identified, no_text
 from fangyan.languages import AUTO
+from fangyan.models.download import locate_helper
 from fangyan.models.interface import SpeechModel
-from fangyan.options import Keywords, Options, documented
+from fangyan.options import Hub, Keywords, Options, documented
 from fangyan.output.transcript import Transcript
+from fangyan.recognition.builder import TranscriptBuilder
 from fangyan.recognition.coverage import CheckedSegment, decode_and_check
 from fangyan.recognition.pipeline import Pipeline
+from fangyan.recognition.speakers import Diarizer
 from fangyan.streaming.model import LiveModel
 from fangyan.streaming.stream import Stream
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
@@ -28,10 +36,13 @@ from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS, Timing
 class Recognizer(Pipeline):
     """Writes down speech with one model. Make it with `fangyan.load`."""
 
-    def __init__(self, name: str, model: SpeechModel, ensemble: Ensemble | None = None) -> None:
+    def __init__(
+        self, name: str, model: SpeechModel, ensemble: Ensemble | None = None, hub: Hub = "auto"
+    ) -> None:
         super().__init__(name, model.placement, model.abilities.max_seconds)
-        self.model, self._ensemble = model, ensemble
-        self.identifier = Identifier(name, ensemble or OwnLabels(model))
+        self.model, self._ensemble, self._hub = model, ensemble, hub
+        self._classifier = ensemble or OwnLabels(model)
+        self.identifier = Identifier(name, self._classifier)
         self._live = LiveModel(model, ensemble)  # One for all streams, so that they share batches.
 
     @property
@@ -83,7 +94,9 @@ class Recognizer(Pipeline):
         pause of `endpoint_ms` ends an utterance.
         """
         pcm, timing = PcmReader(sample_rate, sample_format), Timing(chunk_ms, endpoint_ms)
-        checked = self.check(Options.of(options))
+        if (checked := Options.of(options)).speakers:
+            raise UsageError("Speakers are known only at the end of a recording, so a stream has none.")
+        checked = self.check(checked)
         return Stream(self._live, checked, pcm, timing, self._stages(checked))
 
     def check(self, options: Options) -> Options:
@@ -102,6 +115,7 @@ class Recognizer(Pipeline):
         if options.prompt and not able.takes_prompt:
             raise UsageError(f"{self.name} takes no prompt. Use hotwords, or Whisper or Qwen3-ASR.")
         self.model.prepare(options)
+        self._builder(Clip(""), options)  # Loads the models that finishing needs.
         if options.dialect is None:
             return options
         if self._ensemble:
@@ -112,7 +126,32 @@ class Recognizer(Pipeline):
         return replace(options, dialect=label)
 
     def _process(self, options: Options, speech: Sequence[SpeechSegment]) -> Sequence[CheckedSegment]:
-        return decode_and_check(self.model, speech, options, self._ensemble)
+        results = decode_and_check(self.model, speech, options, self._ensemble)
+        if diarizer := self._diarizer(options):
+            return [
+                replace(result, voices=diarizer.listen(each, result.first.dialect_probabilities))
+                if result.texts
+                else result
+                for each, result in zip(speech, results, strict=True)
+            ]
+        return results
+
+    def _builder(self, clip: Clip, options: Options) -> TranscriptBuilder:
+        return TranscriptBuilder(clip, options, self._stages(options), self._diarizer(options))
 
     def _stages(self, options: Options) -> Sequence[Stage]:
-        return finishing_stages(options, self.model.abilities.mixes_scripts)
+        return finishing_stages(options, self.model.abilities.mixes_scripts, self._hub)
+
+    def _diarizer(self, options: Options) -> Diarizer | None:
+        if not options.speakers:
+            return None
+        by_channel = options.channels == "split" or options.track == "all"
+        model = (
+            None if by_channel else _speaker_model(options.speaker_model, self._hub, self._placement.device)
+        )
+        return Diarizer(options, model, self._classifier)
+
+
+@lru_cache(maxsize=2)
+def _speaker_model(name: str, hub: Hub, device: torch.device) -> SpeakerModel:
+    return load_speaker_model(locate_helper(name, "speakers", hub), device)

@@ -1,6 +1,6 @@
 """`fangyan models`."""
 
-from fangyan.models.catalogue import CATALOGUE, DEFAULT_MODEL
+from fangyan.models.catalogue import CATALOGUE, DEFAULT_MODEL, HELPERS
 
 
 def models() -> None:
@@ -16,7 +16,7 @@ def models() -> None:
             entry.licence,
             ", ".join(entry.abilities),
         )
-        for entry in CATALOGUE.values()
+        for entry in (CATALOGUE | HELPERS).values()
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -16,16 +16,17 @@ from fangyan.cli.options import (
 )
 from fangyan.corpus.hotwords import MAX_PHRASES
 from fangyan.errors import FangyanError
+from fangyan.finishing.stages import finishing_stages
 from fangyan.models.catalogue import DEFAULT_MODEL, Entry
 from fangyan.models.download import resolve
-from fangyan.options import LoadOptions, select
+from fangyan.options import LoadOptions, Options, select
 from fangyan.serving.address import listen, url_of
 from fangyan.serving.limits import Limits
 
 _EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets")
 
 
-@with_flags(loading=select(LoadOptions))
+@with_flags(served=select(Options, "punctuation", "speaker_model"), loading=select(LoadOptions))
 def serve(
     model: ModelOption = DEFAULT_MODEL,
     identifier: IdentifierOption = None,
@@ -46,6 +47,7 @@ def serve(
         float, Option(min=0.1, help="How long an upload or a stream may send nothing.")
     ] = Limits.idle_seconds,
     *,
+    served: Options,
     loading: LoadOptions,
 ) -> None:
     """Serve an OpenAI-compatible API, live recognition and a web page."""
@@ -62,7 +64,8 @@ def serve(
         # Callers see this name, so it is never a whole path.
         name = name or (source.name if isinstance(source, Entry) else Path(model).resolve().name)
         recognizer.name = recognizer.identifier.name = name
-        server = Server(recognizer, listener, api_key, limits)
+        finishing_stages(served, hub=loading.hub)  # A wrong model is refused now, not at the first request.
+        server = Server(recognizer, listener, api_key, limits, served)
 
         def stop(*_: object) -> None:
             signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -59,7 +59,8 @@ class JobSpec:
         options = asdict(self.options)
         current = digest_of(version("fangyan"), models, identifiers, options, setting)
         earlier = {name: options[name] for name in _FORMAT_1_OPTIONS}
-        if options != asdict(Options()) | earlier:
+        # Its results have no added marks, and are kept so whether or not the rest get them.
+        if options not in (asdict(Options(punctuation=each)) | earlier for each in ("on", "off")):
             return current
         models = [(model, digests | _format_1_extras(model)) for model, digests in models]
         return f"{current} {digest_of(_FORMAT_1_RELEASE, models, identifiers, earlier, setting)}"

@@ -204,6 +204,38 @@ _ENTRIES = (
 )
 CATALOGUE: dict[str, Entry] = {entry.name: entry for entry in _ENTRIES}
 
+# Models that finish transcripts.
+HELPERS = {
+    "campplus": Entry(
+        name="campplus",
+        family="campplus",
+        megabytes=28,
+        licence="Apache-2.0",
+        repositories={"modelscope": ("iic/speech_campplus_sv_zh_en_16k-common_advanced",)},
+        files={
+            "campplus_cn_en_common.pt": "92f29b94e6948786a26778c9e302525d185bb08c8b9f5252ed98776902840199"
+        },
+        abilities=("speakers",),
+    ),
+    "firered-punc": Entry(
+        name="firered-punc",
+        family="firered-punc",
+        megabytes=407,
+        licence="Apache-2.0",
+        repositories={"huggingface": ("FireRedTeam/FireRedPunc",), "modelscope": ("xukaituo/FireRedPunc",)},
+        files=dict.fromkeys(
+            (
+                "chinese-lert-base/config.json",
+                "chinese-lert-base/vocab.txt",
+                "chinese-bert-wwm-ext_vocab.txt",
+                "out_dict",
+                "model.pth.tar",
+            )
+        ),
+        abilities=("punctuation",),
+    ),
+}
+
 
 def find_entry(name: str) -> Entry:
     """The entry for a name in any letter case."""

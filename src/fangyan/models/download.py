@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from fangyan.environment import temporary_environment
-from fangyan.errors import ModelError, UsageError
-from fangyan.models.catalogue import CATALOGUE, Entry, find_entry
+from fangyan.errors import ModelError, UsageError, suggest
+from fangyan.models.catalogue import HELPERS, Entry, find_entry
 from fangyan.models.digests import file_digest
 from fangyan.models.repositories import is_repository, remember_files, repository_entry, with_files
 from fangyan.options import Hub
@@ -44,6 +44,16 @@ def locate(model: str | Path, hub: Hub = "auto", check: Callable[[Path], None] |
     if isinstance(source, Path):
         return source
     return cached_folder(source) or _download(source, hub, check)
+
+
+def locate_helper(model: str, ability: str, hub: Hub) -> Path:
+    """The folder or file of a model that finishes transcripts: one of `HELPERS`, or the user's own."""
+    known = {name: each for name, each in HELPERS.items() if ability in each.abilities}
+    if entry := known.get(model.lower()):
+        return cached_folder(entry) or _download(entry, hub, None)
+    if model and (path := Path(os.path.expanduser(model))).exists():  # noqa: PTH111
+        return path
+    raise UsageError(f"'{model}' is neither a model for {ability} nor a folder. {suggest(model, known)}")
 
 
 def resolve(model: str | Path) -> Entry | Path:
@@ -111,10 +121,11 @@ def _download(entry: Entry, choice: Hub, check: Callable[[Path], None] | None) -
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         raise ModelError(f"{entry.name} is not cached, and HF_HUB_OFFLINE is set. Unset it to download.")
     causes: dict[Hub, str] = {}
-    for hub in _HUB_NAMES if choice == "auto" else [choice]:
+    # A model that only one hub has is fetched from there.
+    for hub in [choice] if choice in entry.repositories else entry.repositories:
         for repository in entry.repositories[hub]:
             try:
-                if entry.name in CATALOGUE:
+                if entry.family:
                     return _fetch_repository(entry, hub, repository)
                 listed = with_files(entry, _list_files(hub, repository))
                 folder = _fetch_repository(listed, hub, repository, check)
@@ -257,7 +268,7 @@ def _describe(error: Exception) -> str:
 
 
 def _failure_message(entry: Entry, causes: dict[Hub, str]) -> str:
-    untried = [f"try --hub {hub}" for hub in _HUB_NAMES if hub not in causes]
+    untried = [f"try --hub {hub}" for hub in entry.repositories if hub not in causes]
     files, repository = ", ".join(entry.files) or "the files", entry.repositories[next(iter(causes))][0]
     steps = ["Check the connection and run the command again", *untried, "set HF_ENDPOINT to a mirror"]
     return "\n".join(
@@ -265,6 +276,6 @@ def _failure_message(entry: Entry, causes: dict[Hub, str]) -> str:
             f"Could not download {entry.name}.",
             *(f"  {_HUB_NAMES[hub]}: {cause}." for hub, cause in causes.items()),
             f"{', or '.join(steps)}.",
-            f"Or put {files} from {repository} in a folder, and pass that folder as --model.",
+            f"Or put {files} from {repository} in a folder, and name that folder in the model's place.",
         ]
     )

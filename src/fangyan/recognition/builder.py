@@ -13,8 +13,9 @@ from fangyan.models.interface import Decoded, DialectResult
 from fangyan.options import Options
 from fangyan.output.transcript import Transcript
 from fangyan.recognition.coverage import CheckedSegment
+from fangyan.recognition.speakers import Diarizer
 from fangyan.recognition.word_times import time_words
-from fangyan.results import Gap, Passage, Segment, Word
+from fangyan.results import Gap, Passage, Segment, Speaker, Word
 from fangyan.text.join import join_text
 from fangyan.text.words import spell_out
 
@@ -22,8 +23,12 @@ from fangyan.text.words import spell_out
 class TranscriptBuilder:
     """The transcript of one clip, while its speech segments are still being decoded."""
 
-    def __init__(self, clip: Clip, options: Options, stages: Sequence[Stage] = ()) -> None:
+    def __init__(
+        self, clip: Clip, options: Options, stages: Sequence[Stage] = (), diarizer: Diarizer | None = None
+    ) -> None:
         self.clip, self._options, self._stages = clip, options, stages
+        self._diarizer, self._waiting = diarizer, list[Passage]()
+        self._speakers: dict[str, Speaker] | None = None
         self.error: str | None = None
         self._segments: list[Segment] = []
         self._gaps: list[Gap] = []
@@ -31,10 +36,21 @@ class TranscriptBuilder:
 
     def add(self, passage: Passage) -> list[Segment]:
         """Take the next passage, and give the segments that are now finished."""
-        self._segments += (finished := run_stages(self._stages, passage.segments))
         self._gaps += passage.gaps
         self._evidence.update(passage.evidence)
-        return finished
+        if self._diarizer:
+            self._waiting.append(passage)
+            return []
+        return self._finished(passage.segments)
+
+    def end(self) -> list[Segment]:
+        """Give the segments that waited for the end, since speakers are known only then."""
+        if self._diarizer is None:
+            return []
+        segments = [segment for each in self._waiting for segment in each.segments]
+        heard, clip = [each.voices for each in self._waiting if each.voices], self.clip
+        segments, self._speakers = self._diarizer.assign(segments, heard, clip.start or 0, clip.channel or 0)
+        return self._finished(segments)
 
     def passage(self, speech: SpeechSegment, result: CheckedSegment | DialectResult) -> Passage:
         told = result if isinstance(result, DialectResult) else result.first
@@ -53,7 +69,12 @@ class TranscriptBuilder:
             segments = [Segment(*self._place(speech, 0, seconds), "", label, result.region, confidence)]
         counts = self._options.labels or any(segment.dialect for segment in segments)
         evidence = {label: value * len(speech.samples) for label, value in probabilities.items() if counts}
-        return Passage(tuple(segments), tuple(gaps), evidence)
+        return Passage(
+            tuple(segments),
+            tuple(gaps),
+            evidence,
+            result.voices if isinstance(result, CheckedSegment) else None,
+        )
 
     def passed_over(self, start: int, end: int, channel: int) -> Gap:
         """The gap for loud sound, between two samples, in which no speech was detected."""
@@ -80,14 +101,19 @@ class TranscriptBuilder:
             channel=self.clip.channel,
             speaker=self.clip.speaker,
             track=self._options.track,
+            speakers=self._speakers,
         )
+
+    def _finished(self, segments: Sequence[Segment]) -> list[Segment]:
+        self._segments += (finished := run_stages(self._stages, segments))
+        return finished
 
     def _written(self, speech: SpeechSegment, start: float, end: float, decoded: Decoded) -> list[Segment]:
         text, words = spell_out(decoded.pieces)
         if not text:
             return []
         timed: tuple[Word, ...] = ()
-        if self._options.words and decoded.times:
+        if decoded.times:
             offset = (self.clip.start or 0) + speech.start / SAMPLE_RATE
             timed = time_words(words, decoded.times, speech.samples, (start, end), offset)
         label = None

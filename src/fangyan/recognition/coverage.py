@@ -5,8 +5,9 @@ alignment shows that, since it leaves detected speech with no word on it. Every 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +51,7 @@ class CheckedSegment:
     first: Decoded  # Of the whole segment, which names its dialect.
     texts: Sequence[tuple[float, float, Decoded]]  # A start, an end and a text, for each change of language.
     gaps: Sequence[tuple[float, float, GapCause]] = ()
+    voices: Mapping[str, Any] | None = None  # Added for speaker diarisation.
 
 
 def decode_and_check(

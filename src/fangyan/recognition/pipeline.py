@@ -10,7 +10,6 @@ from fangyan.audio.features import HOP
 from fangyan.audio.segmenter import Segmenter, SpeechSegment
 from fangyan.corpus.clip import Clip
 from fangyan.errors import ModelError
-from fangyan.finishing.stages import Stage
 from fangyan.models.interface import DialectResult
 from fangyan.options import Options
 from fangyan.output.transcript import Transcript
@@ -65,8 +64,8 @@ class Pipeline(ABC):
         self, options: Options, speech: Sequence[SpeechSegment]
     ) -> Sequence[CheckedSegment | DialectResult]: ...
 
-    def _stages(self, options: Options) -> Sequence[Stage]:
-        return ()
+    def _builder(self, clip: Clip, options: Options) -> TranscriptBuilder:
+        return TranscriptBuilder(clip, options)
 
     def run(self, clips: Iterable[Clip], options: Options, saved: Saved | None = None) -> Iterator[Event]:
         """For each clip in turn, give its segments as they become ready and then its transcript.
@@ -85,7 +84,7 @@ class Pipeline(ABC):
         segmenter = Segmenter(
             blocks, self._max_seconds, options.detect_speech, never_empty=bool(options.labels)
         )
-        return TranscriptBuilder(clip, options, self._stages(options)), segmenter
+        return self._builder(clip, options), segmenter
 
     def events(
         self,
@@ -106,6 +105,7 @@ class Pipeline(ABC):
         passages = self._passages(steps, options, saved)
         for builder, step in steps:
             if isinstance(step, Segmenter):
+                yield from ((builder.clip, segment) for segment in builder.end())
                 yield builder.clip, builder.build(self.name, step)
             elif isinstance(passage := passages[step], ModelError):
                 builder.error = str(passage)

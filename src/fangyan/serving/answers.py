@@ -10,22 +10,23 @@ from typing import Any
 from starlette.responses import JSONResponse, Response
 
 from fangyan.languages import CHINESE, is_chinese
-from fangyan.output.formats import render
+from fangyan.output.formats import FORMATS, render
 from fangyan.output.style import Style
 from fangyan.output.transcript import Transcript
 from fangyan.results import Segment, Word
 from fangyan.serving.fields import Transcription
 
-_MEDIA_TYPES = {"text": "text/plain", "srt": "text/plain", "vtt": "text/vtt"}
-
 
 def transcription_answer(transcript: Transcript, fields: Transcription, ignored: Sequence[str]) -> Response:
-    if media_type := _MEDIA_TYPES.get(fields.response_format):
+    if fields.response_format in FORMATS:
+        media_type = "text/vtt" if fields.response_format == "vtt" else "text/plain"
         return Response(render(transcript, fields.response_format), media_type=media_type)
     body: dict[str, Any] = {
         "text": transcript.text,
         "dialect": transcript.dialect,
         "dialect_probabilities": transcript.dialect_probabilities,
+        "speakers": transcript.speakers
+        and {name: asdict(each) for name, each in transcript.speakers.items()},
         "gaps": [asdict(gap) for gap in transcript.gaps],
         "ignored_hotwords": ignored,
         "usage": {"type": "duration", "seconds": transcript.duration},
@@ -67,6 +68,7 @@ def _segment(number: int, segment: Segment) -> dict[str, Any]:
         "end": segment.end,
         "text": segment.text,
         "channel": segment.channel,
+        "speaker": segment.speaker,
         "dialect": segment.dialect,
         "language": segment.language,
         "region": segment.region,

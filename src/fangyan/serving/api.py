@@ -45,7 +45,10 @@ _PAGE_HEADERS = {
 
 
 class Api:
-    def __init__(self, recognizer: Recognizer, worker: Worker, metrics: Metrics, limits: Limits) -> None:
+    def __init__(
+        self, recognizer: Recognizer, worker: Worker, metrics: Metrics, limits: Limits, served: Options
+    ) -> None:
+        self._served = served
         self._recognizer, self._worker, self._metrics, self._limits = recognizer, worker, metrics, limits
         self._queue, self._streams = (
             ConcurrencyLimit(limits.queue, "requests"),
@@ -88,7 +91,9 @@ class Api:
         return await self._answer(request, self._recognizer.identifier, Identification, render)
 
     async def stream(self, socket: WebSocket) -> None:
-        await Conversation(socket, self._recognizer, self._worker, self._limits).hold(self._streams)
+        await Conversation(socket, self._recognizer, self._worker, self._limits, self._served).hold(
+            self._streams
+        )
 
     async def models(self) -> dict[str, Any]:
         return {"object": "list", "data": [await self.model(self._recognizer.name)]}
@@ -140,7 +145,9 @@ class Api:
     def _prepare(
         self, pipeline: Pipeline, upload: Upload, fields: Identification | Transcription
     ) -> PendingUpload:
-        options = pipeline.check(without_idle_prompt(self._recognizer.model, fields.options(self._limits)))
+        options = pipeline.check(
+            without_idle_prompt(self._recognizer.model, fields.options(self._limits, self._served))
+        )
         upload.inspect(self._limits, options)
         return PendingUpload(pipeline, upload.file, upload.name, options, self._limits.minutes)
 

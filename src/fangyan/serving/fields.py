@@ -13,12 +13,17 @@ from fangyan.errors import suggest
 from fangyan.languages import language_code
 from fangyan.models.interface import SpeechModel
 from fangyan.options import MAX_PROMPT, Options, choices_of, select
+from fangyan.output.formats import FORMATS
 from fangyan.serving.errors import ApiError
 from fangyan.serving.limits import Limits
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS
 
-ResponseFormat = Literal["json", "text", "srt", "verbose_json", "vtt"]
-
+# OpenAI's two kinds of JSON, and every format of ours that holds one recording and is not JSON.
+_RESPONSE_FORMATS = (
+    "json",
+    "verbose_json",
+    *(name for name, each in FORMATS.items() if each.layout in (None, "keyed")),
+)
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
@@ -67,27 +72,34 @@ class Identification(Fields):
     offered = select(Options, "Audio", without=["challenge"])
     track: int | str | None = None
 
-    def options(self, limits: Limits) -> Options:
+    def options(self, limits: Limits, served: Options) -> Options:
         return Options(**self.chosen)
 
 
 class Recognition(Fields):
     offered = select(Options, "Recognition", "Finishing")
+    punctuation: Annotated[Literal["on", "off"], _ANY_CASE] | None = None  # Only the server names a model.
     hotwords: list[str] | str = []  # As in a hotword file, or its lines.
 
-    def _options(self, limits: Limits, *keywords: str, **others: Any) -> Options:
+    def _options(self, limits: Limits, served: Options, *keywords: str, **others: Any) -> Options:
         lines = [self.hotwords] if isinstance(self.hotwords, str) else self.hotwords
         text = "\n".join([*lines, *keywords]).replace("\r\n", "\n").replace("\r", "\n").rstrip()
         if len(text) > limits.field_bytes or len(hotwords := _parsed(text)) > limits.hotwords:
             raise too_many_hotwords(limits)
         # Clients pass all the text so far as a prompt, and its end is what counts.
         prompt = (self.chosen["prompt"] or "")[-MAX_PROMPT:] or None
-        return Options(**self.chosen | {"hotwords": hotwords, "prompt": prompt} | others)
+        own = served.punctuation if served.punctuation != "off" or not self.punctuation else "on"
+        models = {
+            "punctuation": "off" if self.punctuation == "off" else own,
+            "speaker_model": served.speaker_model,
+        }
+        return Options(**self.chosen | {"hotwords": hotwords, "prompt": prompt} | models | others)
 
 
 class Transcription(Recognition, Identification):
-    offered = select(Options, without=["challenge", "words"])
-    response_format: Annotated[ResponseFormat, _ANY_CASE] = "json"
+    offered = select(Options, without=["challenge", "words", "speaker_model"])
+    speakers: str | None = None
+    response_format: Annotated[Literal[_RESPONSE_FORMATS], _ANY_CASE] = "json"  # type: ignore[valid-type]
     timestamp_granularities: list[Annotated[Literal["word", "segment"], _ANY_CASE]] = []
     include: list[Literal["subtitles"]] = []
     keywords: list[str] = []  # OpenAI's name for hotwords.
@@ -97,7 +109,7 @@ class Transcription(Recognition, Identification):
     temperature: float = 0
     chunking_strategy: str = "auto"
 
-    def options(self, limits: Limits) -> Options:
+    def options(self, limits: Limits, served: Options) -> Options:
         if self.stream:
             advice = "Results are not streamed over HTTP. Use the WebSocket at /v1/audio/stream."
             raise ApiError(400, "invalid_value", advice, "stream")
@@ -107,8 +119,8 @@ class Transcription(Recognition, Identification):
         if (timed or self.include) and self.response_format != "verbose_json":
             advice = "Word times and included subtitles need response_format=verbose_json."
             raise ApiError(400, "invalid_value", advice, "response_format")
-        words = timed or bool(self.include) or self.response_format in ("srt", "vtt")
-        return self._options(limits, *self.keywords, words=words, language=language)
+        words = timed or bool(self.include) or self.response_format not in ("json", "verbose_json", "text")
+        return self._options(limits, served, *self.keywords, words=words, language=language)
 
 
 class Live(Recognition):
@@ -117,8 +129,8 @@ class Live(Recognition):
     chunk_ms: int = CHUNK_MS
     endpoint_ms: int = ENDPOINT_MS
 
-    def options(self, limits: Limits) -> Options:
-        return self._options(limits)
+    def options(self, limits: Limits, served: Options) -> Options:
+        return self._options(limits, served)
 
 
 def without_idle_prompt(model: SpeechModel, options: Options) -> Options:

@@ -9,6 +9,7 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from fangyan.api.recognizer import Recognizer
+from fangyan.options import Options
 from fangyan.serving.errors import ApiError, ConcurrencyLimit
 from fangyan.serving.fields import Live, without_idle_prompt
 from fangyan.serving.limits import Limits
@@ -23,7 +24,10 @@ _REASON_BYTES = 123  # All that a closing frame holds.
 
 
 class Conversation:
-    def __init__(self, socket: WebSocket, recognizer: Recognizer, worker: Worker, limits: Limits) -> None:
+    def __init__(
+        self, socket: WebSocket, recognizer: Recognizer, worker: Worker, limits: Limits, served: Options
+    ) -> None:
+        self._served = served
         self._socket, self._recognizer, self._worker, self._limits = socket, recognizer, worker, limits
         self._news: asyncio.Queue[News] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
@@ -55,7 +59,7 @@ class Conversation:
             advice = 'The first message must be JSON settings, such as {"sample_rate": 16000}.'
             raise ApiError(400, "invalid_request", advice)
         fields = Live.read(settings, self._recognizer.name)
-        options = await asyncio.to_thread(fields.options, self._limits)
+        options = await asyncio.to_thread(fields.options, self._limits, self._served)
         options = without_idle_prompt(self._recognizer.model, options)
         stream = await asyncio.to_thread(
             self._recognizer.stream,

@@ -7,6 +7,7 @@ from functools import partial
 import uvicorn
 
 from fangyan.api.recognizer import Recognizer
+from fangyan.options import Options
 from fangyan.serving.api import Api
 from fangyan.serving.connection import TimedConnection
 from fangyan.serving.limits import Limits
@@ -16,12 +17,18 @@ from fangyan.serving.worker import Worker
 
 class Server:
     def __init__(
-        self, recognizer: Recognizer, listener: socket.socket, api_key: str | None, limits: Limits
+        self,
+        recognizer: Recognizer,
+        listener: socket.socket,
+        api_key: str | None,
+        limits: Limits,
+        served: Options | None = None,
     ) -> None:
+        """`served` names the models for punctuation and speakers, which a request may not choose."""
         metrics = Metrics()
         self._listener, self._worker = listener, Worker(recognizer.model.placement, metrics)
         config = uvicorn.Config(
-            Api(recognizer, self._worker, metrics, limits).app(api_key),
+            Api(recognizer, self._worker, metrics, limits, served or Options()).app(api_key),
             http=partial(TimedConnection, limits.idle_seconds),  # type: ignore[arg-type]
             lifespan="off",
             log_level="warning",

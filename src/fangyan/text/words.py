@@ -9,7 +9,7 @@ from itertools import pairwise
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana: written without spaces.
 _SIGNS = "\u02e5-\u02e9\u0300-\u036f\u0900-\u0963\u0981-\u0e4e"  # Tones, and Indic vowels.
 _LETTER = rf"(?:[^\W_{_WIDE}]|[{_SIGNS}])"
-_WORD = re.compile(rf"{_LETTER}+(?:(?:['’.-]|(?<=\d)[,:](?=\d)){_LETTER}+)*%?|[^\W_]")
+_WORD = re.compile(rf"{_LETTER}+(?:(?:['’.-]|(?<=\d)[,:/](?=\d)){_LETTER}+)*%?|[^\W_]")
 _OPENING = "“‘（《「『【(["
 # Chinese keeps a space only between two of its own characters, where it marks the end of a phrase.
 _SPARE_SPACE = re.compile(rf"(?<=[{_WIDE}]) (?![{_WIDE}])|(?<![{_WIDE}]) (?=[{_WIDE}])|(?<=[，。？！]) ")

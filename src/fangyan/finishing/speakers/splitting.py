@@ -54,7 +54,7 @@ class _Timeline:
 def _split(segment: Segment, timeline: _Timeline, names: Sequence[str]) -> Iterator[Segment]:
     text, words, spans = segment.text, segment.words, word_spans(segment.text)
     if not words or [text[start:end] for start, end in spans] != [word.text for word in words]:
-        yield replace(segment, speaker=names[timeline.shares(segment.start, segment.end).argmax()])
+        yield replace(segment, speaker=names[int(timeline.shares(segment.start, segment.end).argmax())])
         return
     between = [text[end:start] for (_, end), (start, _) in pairwise(spans)]
     speakers = best_path(
