@@ -22,12 +22,11 @@ from fangyan.output.transcript import Transcript
 
 # Stored text is already finished, so here these options default to leaving it alone.
 _LEAVE_ALONE = {"script": "as-written", "punctuation": "off", "numerals": "as-written"}
-_NEED_AUDIO = ("words", "speakers", "speaker_model")
 
 
 def finishing_flags() -> list[Field[Any]]:
-    """The finishing options that need no audio, with defaults that change nothing."""
-    flags = [copy(each) for each in select(Options, "Finishing", without=_NEED_AUDIO)]
+    """The options that finish text, with defaults that change nothing."""
+    flags = [copy(each) for each in select(Options, "Finishing", without=["words"])]
     for flag in flags:
         flag.default = _LEAVE_ALONE.get(flag.name, flag.default)
     return flags

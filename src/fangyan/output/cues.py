@@ -30,6 +30,7 @@ _EMPTY_LINE = 6  # Times the square of the share that is empty, which evens the 
 _LONG_GAP = -9  # For a break at a gap that is almost a pause, and less for a shorter one.
 _CRUMB = 40  # One or two characters that are cut off from their sentence.
 _SHORT = 6  # Three or four.
+_STRADDLE = 10  # A line has a clause's end inside it, and yet begins or ends in the middle of a clause.
 _RUN_ON = 50  # A sentence ends inside the part.
 _FLASH = 60
 
@@ -123,7 +124,10 @@ def _lines(
             return None
         total = _EMPTY_LINE * (1 - min(used / width, 1)) ** 2
         edges = (run[index - 1].after for index in (first, last) if 0 < index < len(run))
-        if used <= min(8, width // 2) and any(edge is not Break.SENTENCE for edge in edges):
+        worst = max(edges, default=Break.SENTENCE)
+        if worst >= Break.PHRASE and any(each.after is Break.CLAUSE for each in run[first : last - 1]):
+            total += _STRADDLE
+        if used <= min(8, width // 2) and worst is not Break.SENTENCE:
             total += _CRUMB if used <= 4 else _SHORT
         if (run[last].start if last < len(run) else limit) - run[first].start < _FLASH_MILLISECONDS:
             total += _FLASH

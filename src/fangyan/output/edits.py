@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import Iterator, SequenceMatcher
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 from fangyan.results import Segment, Word

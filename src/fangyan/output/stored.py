@@ -28,7 +28,7 @@ def read_transcripts(path: Path) -> list[Transcript]:
         raise DataError(f"{path} is a folder. {_NOT_RESULTS}")
     text = read_text(path, None)
     if not text.lstrip().startswith(("{", "[")):
-        raise DataError(f"{path} holds no results. {_NOT_RESULTS}")
+        raise DataError(f"{path} does not begin with a row of JSON. {_NOT_RESULTS}")
     found: dict[str, Transcript] = {}
     notes = defaultdict(list)
     for line, row in json_objects(path, text):
