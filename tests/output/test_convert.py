@@ -112,6 +112,13 @@ def test_a_corrected_row_is_shared_among_its_segments(cli):
     assert "00:00:03,000 -->" in result.out and "taken as a correction" in result.err
 
 
+def test_an_added_segment_needs_only_times_and_text(cli):
+    row = stored(FIRST)
+    row["segments"].append({"start": 5, "end": 6, "text": "再见"})
+    write("r.jsonl", json.dumps(row))
+    assert convert(cli, "--to", "srt", "-o", "-").out.endswith("00:00:05,000 --> 00:00:06,000\n再见\n\n")
+
+
 def test_a_deleted_segment_does_not_come_back_from_the_rows_text(cli):
     stored(SECOND, text=FIRST.text + SECOND.text)
     result = convert(cli, "--to", "srt", "-o", "-")

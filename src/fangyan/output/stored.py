@@ -59,8 +59,11 @@ def _checked(row: Any) -> Transcript:
         raise DataError(f"the row has no `model` and `segments`. {_NOT_RESULTS}")
     if row.get("text") is None:
         raise DataError(f"the row has no text, like those of `fangyan identify`. {_NOT_RESULTS}")
+    # A conversion to a manifest leaves out the fields that are null, and so may a person who adds a segment.
+    for each in row["segments"] if isinstance(row["segments"], list) else ():
+        if isinstance(each, dict):
+            each.setdefault("channel", None)
     try:
-        # A conversion to a manifest leaves out the fields that are null.
         transcript = from_row({"audio": None, "duration": None} | row, Transcript)
     except ValueError as error:
         raise DataError(f"{error}.") from None
