@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fangyan.audio import Samples
@@ -19,6 +18,7 @@ from fangyan.models.stored import Description, write_json
 from fangyan.nn.cache import KVCache
 from fangyan.nn.config import EncoderConfig, NetworkConfig
 from fangyan.nn.decoder import Decoder
+from fangyan.nn.empty import empty_weights
 from fangyan.nn.network import Encoder, Network
 from fangyan.options import Search
 from fangyan.search.beam import BeamRules
@@ -129,7 +129,7 @@ class Family:
 
     def network(self, state: Mapping[str, Tensor] | None = None) -> Network:
         """A network for inference that uses the tensors as they are. Without them it takes no memory."""
-        with torch.device("meta"):
+        with empty_weights():
             network = Network(self.config, self.encoder)
         return network if state is None else network.assign(state)
 

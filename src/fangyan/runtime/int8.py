@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fangyan.nn.empty import empty_weights
 from fangyan.nn.layers import DotProduct
 from fangyan.runtime.kernels import Kernel
 
@@ -40,7 +41,8 @@ class PatchConv(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
         self.size, self.stride, self.padding = conv.kernel_size, conv.stride, int(conv.padding[0])
-        self.linear = nn.Linear(conv.weight[0].numel(), conv.out_channels, device="meta")
+        with empty_weights():
+            self.linear = nn.Linear(conv.weight[0].numel(), conv.out_channels)
         self.linear.weight = nn.Parameter(conv.weight.permute(0, 2, 3, 1).flatten(1), requires_grad=False)
         self.linear.register_parameter("bias", conv.bias)  # type: ignore[arg-type]
 
