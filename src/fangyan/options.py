@@ -233,20 +233,24 @@ def track_number(track: int | str | None) -> int | Literal["all"] | None:
 
 def _switch_or_model(value: object) -> str:
     words = {"on": "on", "true": "on", "off": "off", "false": "off", "none": "off"}
-    return words.get(str(value).lower(), str(value))
+    return words.get(str(value).strip().lower(), str(value))
 
 
 def _speakers(value: int | str | Sequence[str] | None) -> int | str | tuple[str, ...] | None:
     """None, `auto`, a number or names."""
-    if value is None or value is False:
+    if _switch_or_model(value) == "off":
         return None
-    if value is True or str(value).strip().lower() == "auto":
+    if _switch_or_model(value).strip().lower() in ("on", "auto"):
         return "auto"
     if isinstance(value, int) or re.fullmatch(r"\s*-?\d{1,9}\s*", str(value)):
         if 1 <= (count := int(str(value))) <= MAX_SPEAKERS:
             return count
         raise UsageError(f"The number of speakers must be from 1 to {MAX_SPEAKERS}, not {count}.")
     listed = re.split("[,，、;；]", value) if isinstance(value, str) else value
+    if isinstance(value, str) and len(listed) == 1:  # Likelier a slip, or the path that followed the flag.
+        raise UsageError(
+            f"speakers takes auto, a number, or names with commas between them, not {value[:80]!r}."
+        )
     names = tuple(filter(None, (" ".join(str(each).split()) for each in listed)))
     if not 1 <= len(names) <= MAX_SPEAKERS or not all(
         each.isprintable() and len(each) <= 64 for each in names

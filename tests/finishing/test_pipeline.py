@@ -8,9 +8,10 @@ import pytest
 
 import fangyan
 from fangyan.corpus.clip import Clip
+from fangyan.finishing.stages import finishing_stages, run_stages
 from fangyan.identification.views import change_voice
 from fangyan.models.interface import Abilities, Decoded, DialectResult
-from fangyan.results import Passage, from_row
+from fangyan.results import Passage, Segment, from_row
 from fangyan.search.align import TokenTime
 from fangyan.search.hypothesis import Hypothesis
 from fangyan.serving.errors import ApiError
@@ -133,7 +134,7 @@ def test_speakers_come_out_the_same_from_stored_passages(voices):
     assert [segment.start for _, segment in first[:-1]] == pytest.approx([60, 64.2, 68.5, 72.8], abs=0.4)
 
 
-@pytest.mark.parametrize("speakers", [0, 65, "甲,甲", ",", "\x00"])
+@pytest.mark.parametrize("speakers", [0, 65, "甲,甲", ",", "\x00,", "call.wav"])
 def test_wrong_speakers_are_refused(speakers):
     with pytest.raises(fangyan.UsageError, match="speakers"):
         fangyan.Options(speakers=speakers)
@@ -141,7 +142,7 @@ def test_wrong_speakers_are_refused(speakers):
 
 def test_a_request_cannot_name_a_model():
     served = fangyan.Options(punctuation="/models/punc", speaker_model="/models/cam")
-    options = Transcription.read({"speakers": "2"}, "m").options(Limits(), served)
+    options = Transcription.read({"speakers": ["2"]}, "m").options(Limits(), served)
     assert (options.punctuation, options.speaker_model, options.speakers) == (
         "/models/punc",
         "/models/cam",
@@ -154,3 +155,26 @@ def test_a_request_cannot_name_a_model():
     for field in ("punctuation", "speaker_model"):
         with pytest.raises(ApiError, match=field):
             Transcription.read({field: "/etc"}, "m")
+
+
+@pytest.mark.parametrize(
+    ("sent", "meant"),
+    [(["true"], "auto"), (["false"], None), (["甲,"], ("甲",)), (["甲", "乙"], ("甲", "乙"))],
+)
+def test_speakers_are_read_as_clients_send_them(sent, meant):
+    assert Transcription.read({"speakers": sent}, "m").options(Limits(), fangyan.Options()).speakers == meant
+
+
+@pytest.mark.parametrize(
+    ("numerals", "text", "expected"),
+    [
+        ("characters", "這個賣2萬元", "這個賣兩萬元"),
+        ("characters", "I have 3 cats", "I have 3 cats"),
+        ("characters", "增长了-5%", "增长了负百分之五"),
+        ("digits", "第一点三个方面", "第一点三个方面"),
+    ],
+)
+def test_numerals_suit_a_stored_text(numerals, text, expected):
+    options = fangyan.Options(script="as-written", punctuation="off", numerals=numerals)
+    [finished] = run_stages(finishing_stages(options), [Segment(0, 1, None, text)])
+    assert finished.text == expected

@@ -53,9 +53,9 @@ class Caller(httpx2.Client):
 
 
 @contextmanager
-def serving(recognizer, api_key=None, **limits):
+def serving(recognizer, api_key=None, served=None, **limits):
     with listen("127.0.0.1", 0, api_key) as listener:
-        server = Server(recognizer, listener, api_key, Limits(**limits))
+        server = Server(recognizer, listener, api_key, Limits(**limits), served)
         thread = threading.Thread(target=server.run, daemon=True)
         with Caller(url_of(listener)) as caller:
             thread.start()

@@ -145,3 +145,9 @@ def test_health_and_metrics(server, brief):
     assert refusal(server.get("/nowhere")) == (404, "invalid_request")
     assert server.metric("fangyan_request_seconds_count", route="other") > 0
     assert "nowhere" not in server.get("/metrics").text
+
+
+def test_a_list_of_values_keeps_them_all(transcribe):
+    fields = {"speakers": ["甲", "乙"], "channels": "split", "labels": ["sichuan"], "punctuation": False}
+    answer = transcribe(extra_body=fields)
+    assert (list(answer.speakers), answer.dialect) == (["甲"], "sichuan")

@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from fangyan.models.network_model import NetworkModel
+from fangyan.options import Options
 from tests.media import write_media
+from tests.oracles import campplus
 from tests.serving.running import serving
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -122,3 +124,12 @@ def test_a_page_from_another_origin_cannot_call(page, server, model):
         assert page.evaluate(calls, other.url) == "open"
         assert page.evaluate(calls, server.url) == "error"
     assert server.metric("fangyan_requests_total", status="403") == 1
+
+
+def test_speakers_are_shown_when_asked_for(page, model, two_parts):
+    with serving(model, served=Options(speaker_model=campplus.published_folder())) as server:
+        page.goto(server.url)
+        page.get_by_label("Tell speakers apart").check()
+        expect(page.get_by_role("button", name="Choose a file")).to_be_enabled()
+        page.locator("#file").set_input_files(two_parts)
+        expect(page.locator("#transcript b").first).to_have_text("S1")

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 from typing import Literal
+from unicodedata import east_asian_width
 
-from fangyan.languages import CANTONESE, CHINESE
+from fangyan.languages import CANTONESE, is_chinese
 from fangyan.results import Segment, Word
 from fangyan.text.numerals import Replacement, splice, to_characters, to_digits
+from fangyan.text.script import to_script
 from fangyan.text.words import word_spans
 
 NumeralStyle = Literal["digits", "characters"]
-
-_LANGUAGES = (CHINESE, CANTONESE, None)
 
 
 @dataclass(slots=True)
@@ -26,23 +26,32 @@ class _Group:
     texts: list[str]
 
 
-def write_numerals(segments: Sequence[Segment], style: NumeralStyle, traditional: bool) -> list[Segment]:
+def write_numerals(
+    segments: Sequence[Segment], style: NumeralStyle, traditional: bool | None
+) -> list[Segment]:
     """Write the numbers of each Chinese segment in one style.
 
     A number that replaces several characters spans their times, and characters that replace a number share
-    its time. `traditional` gives the script of the characters that are added.
+    its time. `traditional` gives the script of the characters that are added, and None follows each text.
     """
-    return [
-        _rewritten(each, style, traditional) if each.language in _LANGUAGES else each for each in segments
-    ]
+    return [_rewritten(each, style, traditional) if _is_chinese(each) else each for each in segments]
 
 
-def _rewritten(segment: Segment, style: NumeralStyle, traditional: bool) -> Segment:
+def _is_chinese(segment: Segment) -> bool:
+    if segment.language is None:  # Its characters must tell.
+        is_wide = any(east_asian_width(each) in ("W", "F") for each in segment.text)
+        return is_wide or not any(map(str.isalpha, segment.text))
+    return is_chinese(segment.language)
+
+
+def _rewritten(segment: Segment, style: NumeralStyle, traditional: bool | None) -> Segment:
     if style == "digits":
         replacements = to_digits(
             segment.text, segment.language == CANTONESE or segment.dialect == "cantonese"
         )
     else:
+        if traditional is None:
+            traditional = to_script(segment.text, "simplified") != segment.text
         replacements = to_characters(segment.text, traditional)
     if not replacements:
         return segment

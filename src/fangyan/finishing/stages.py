@@ -24,7 +24,7 @@ def finishing_stages(options: Options, mixes_scripts: bool = False, hub: Hub = "
     if options.numerals != "as-written":
         from fangyan.finishing.numerals import write_numerals
 
-        traditional = options.script in ("traditional", "hong-kong")
+        traditional = None if options.script == "as-written" else options.script != "simplified"
         stages.append(partial(write_numerals, style=options.numerals, traditional=traditional))
     if not options.words:  # The stages before this one use their times.
         stages.append(lambda segments: [replace(each, words=()) for each in segments])

@@ -78,7 +78,7 @@ class Identification(Fields):
 
 class Recognition(Fields):
     offered = select(Options, "Recognition", "Finishing")
-    punctuation: Annotated[Literal["on", "off"], _ANY_CASE] | None = None  # Only the server names a model.
+    punctuation: bool | None = None  # Only the server names a model.
     hotwords: list[str] | str = []  # As in a hotword file, or its lines.
 
     def _options(self, limits: Limits, served: Options, *keywords: str, **others: Any) -> Options:
@@ -90,7 +90,7 @@ class Recognition(Fields):
         prompt = (self.chosen["prompt"] or "")[-MAX_PROMPT:] or None
         own = served.punctuation if served.punctuation != "off" or not self.punctuation else "on"
         models = {
-            "punctuation": "off" if self.punctuation == "off" else own,
+            "punctuation": "off" if self.punctuation is False else own,
             "speaker_model": served.speaker_model,
         }
         return Options(**self.chosen | {"hotwords": hotwords, "prompt": prompt} | models | others)
@@ -98,7 +98,7 @@ class Recognition(Fields):
 
 class Transcription(Recognition, Identification):
     offered = select(Options, without=["challenge", "words", "speaker_model"])
-    speakers: str | None = None
+    speakers: list[str] = []  # One value is read as on the command line, and several are names.
     response_format: Annotated[Literal[_RESPONSE_FORMATS], _ANY_CASE] = "json"  # type: ignore[valid-type]
     timestamp_granularities: list[Annotated[Literal["word", "segment"], _ANY_CASE]] = []
     include: list[Literal["subtitles"]] = []
@@ -120,7 +120,10 @@ class Transcription(Recognition, Identification):
             advice = "Word times and included subtitles need response_format=verbose_json."
             raise ApiError(400, "invalid_value", advice, "response_format")
         words = timed or bool(self.include) or self.response_format not in ("json", "verbose_json", "text")
-        return self._options(limits, served, *self.keywords, words=words, language=language)
+        speakers = self.speakers[0] if len(self.speakers) == 1 else self.speakers or None
+        return self._options(
+            limits, served, *self.keywords, words=words, language=language, speakers=speakers
+        )
 
 
 class Live(Recognition):

@@ -19,7 +19,10 @@ from fangyan.serving.fields import too_many_hotwords
 from fangyan.serving.limits import MAX_CHANNELS, MAX_FIELDS, Limits
 from fangyan.serving.turns import too_long
 
-_LISTS = ("hotwords", "keywords", "languages", "timestamp_granularities", "include")
+_LISTS = (
+    *("hotwords", "hotword_methods", "labels", "speakers"),
+    *("keywords", "languages", "timestamp_granularities", "include"),
+)
 
 
 @dataclass(frozen=True)

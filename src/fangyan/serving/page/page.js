@@ -53,7 +53,7 @@ function timed(target, { start, end }) {
 }
 
 function segmentRow(segment) {
-  const text = element("span");
+  const text = element("span", {}, ...(segment.speaker ? [element("b", {}, `${segment.speaker} `)] : []));
   let at = 0;
   // A model that cannot time its words still lets the whole segment be clicked.
   for (const word of segment.words?.length ? segment.words : [{ ...segment, word: segment.text }]) {
@@ -170,6 +170,7 @@ async function recognise() {
   body.set("file", file);
   if (model.transcribes) {
     body.set("hotwords", byId("hotwords").value);
+    body.set("speakers", byId("speakers").checked);
     body.set("response_format", "verbose_json");
     body.set("timestamp_granularities[]", "word");
     body.set("include[]", "subtitles");

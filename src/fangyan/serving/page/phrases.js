@@ -14,6 +14,7 @@ export const PHRASES = {
   hotwords: ["Hotwords", "热词"],
   hotwordsNote: ["Names and terms to listen for, one a line.", "需要留意的人名、地名或术语，每行一个。"],
   ignored: ["The model cannot write these, so they were left out: ", "模型写不出以下热词，已忽略："],
+  speakers: ["Tell speakers apart", "区分说话人"],
   again: ["Transcribe again", "重新转写"],
   transcript: ["Transcript", "转写结果"],
   srt: ["Download SRT", "下载 SRT 字幕"],

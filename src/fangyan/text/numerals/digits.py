@@ -65,6 +65,8 @@ def _replacements(match: re.Match[str], is_cantonese: bool) -> list[Replacement]
 
 def _is_decimal(match: re.Match[str]) -> bool:
     """一点 also means "a little", and a 一 after the point often begins another word."""
+    if match.string.endswith("第", 0, match.start()):  # 第二点 is "the second point".
+        return False
     is_doubtful = "一" in (match["whole"], match["decimals"]) and len(match["decimals"]) == 1
     return not is_doubtful or bool(_DECIMAL_AFTER.match(match.string, match.end()))
 
