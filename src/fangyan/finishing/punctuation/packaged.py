@@ -43,10 +43,11 @@ def open_packaged(path: Path = PACKAGED) -> LstmTagger:
             if metadata.get("format") != FORMAT:
                 raise ModelError(f"{path} is not a punctuation model of format {FORMAT}.")
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        with torch.device("meta"):
+        # On the meta device, drawing the first weights would import seconds' worth of torch.
+        with torch.random.fork_rng(devices=[]):
             network = PunctuationNetwork(**json.loads(metadata["sizes"]))
-        network.load_state_dict(state, assign=True)
-        return LstmTagger(network.float(), Vocabulary(metadata["characters"]))
+        network.load_state_dict(state)
+        return LstmTagger(network, Vocabulary(metadata["characters"]))
     except (OSError, SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise ModelError(f"The punctuation model {path} is missing or damaged: {error}") from error
 
