@@ -8,7 +8,8 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 # no-text: speech was detected, and the model wrote nothing for it. not-speech: other loud sound.
-GapCause = Literal["no-text", "not-speech"]
+# unscripted: speech that is not in the script that was aligned.
+GapCause = Literal["no-text", "not-speech", "unscripted"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,14 @@ class Speaker:
     seconds: float  # The length of all their segments.
 
 
+@dataclass(frozen=True, slots=True)
+class UnspokenLine:
+    """A line of a script, or one sentence of a long line, that was not found in the recording."""
+
+    line: int  # Counted from 1.
+    text: str
+
+
 @dataclass(frozen=True)
 class Passage:
     """All that one speech segment adds to a transcript, before finishing. It depends on no other."""
@@ -96,6 +105,7 @@ class TranscriptData:
     track: int | Literal["all"] | None = None  # As it was asked for.
     audio_sha256: str | None = None  # Of the whole file. Commands fill it in, to know the recording again.
     speakers: Mapping[str, Speaker] | None = None  # By the names in the segments, if speakers were asked for.
+    unspoken: tuple[UnspokenLine, ...] | None = None  # None unless a script was aligned.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
