@@ -7,6 +7,8 @@ from typing import Unpack
 
 import torch
 
+from fangyan.alignment.aligner import align_script, for_alignment, require_word_times
+from fangyan.alignment.script import parse_script
 from fangyan.api.arguments import Audio, Recordings, run_many, run_one
 from fangyan.api.identifier import Identifier
 from fangyan.audio import SAMPLE_RATE, SampleFormat
@@ -98,6 +100,19 @@ class Recognizer(Pipeline):
             raise UsageError("Speakers are known only at the end of a recording, so a stream has none.")
         checked = self.check(checked)
         return Stream(self._live, checked, pcm, timing, self._stages(checked))
+
+    @documented("language", "dialect", "track", "rate", "search", "beam", "prompt", "hotwords")
+    def align(
+        self, audio: Audio, text: str, sample_rate: int | None = None, **options: Unpack[Keywords]
+    ) -> Transcript:
+        """Time a script against one recording. `text` is the script itself; `audio` is as for `transcribe`.
+
+        The segments are the lines that were spoken, and the others are in `unspoken`. Speech outside the
+        script is in `gaps`. If the script does not belong to the recording, `error` says so.
+        """
+        require_word_times(self.name, self.model.abilities.times_words)
+        lines = parse_script(text)
+        return align_script(lines, run_one(self, audio, sample_rate, for_alignment(Options.of(options))))
 
     def check(self, options: Options) -> Options:
         options, able = options.with_preset(), self.model.abilities

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from fangyan.cli import data
+from fangyan.cli.align import align
 from fangyan.cli.identify import identify
 from fangyan.cli.messages import warnings_as_messages
 from fangyan.cli.models import models
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(transcribe)
 app.command()(identify)
+app.command()(align)
 app.command()(stream)
 app.command()(serve)
 app.command()(score)

@@ -24,6 +24,7 @@ class Abilities:
     languages: tuple[str, ...] = ()  # The codes that may be forced.
     hotword_methods: tuple[HotwordMethod, ...] = ()
     takes_prompt: bool = False  # Any text before the speech steers it, as to written Cantonese.
+    times_words: bool = False  # It tells when each word was spoken, so a script can be aligned.
     streams: bool = False  # Its encoder is causal, and it has a CTC head for partial results.
     mixes_scripts: bool = False  # It writes traditional forms among simplified ones.
     max_seconds: float = 30.0  # Longer speech is cut at its quietest point.

@@ -46,6 +46,7 @@ class NetworkModel:
             languages=family.languages,
             hotword_methods=self._biaser.methods,
             takes_prompt=family.takes_prompt,
+            times_words=True,
             streams=ctc and family.config.encoder.causal,
             mixes_scripts=family.mixes_scripts,
             max_seconds=family.max_seconds,
