@@ -11,10 +11,10 @@ import time
 from itertools import accumulate
 from pathlib import Path
 
-from fangyan.output.breaks import HAN, find_breaks
 from fangyan.output.cues import cut_cues
 from fangyan.output.style import LineOptions
 from fangyan.results import Segment
+from fangyan.text.breaks import HAN, find_breaks
 
 SECONDS_A_CHARACTER = 0.2
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fangyan.errors import AudioError, DataError, FangyanError, ModelError, UsageError
-from fangyan.results import Gap, Segment, Speaker, Word
+from fangyan.results import Gap, Segment, Speaker, UnspokenLine, Word
 
 if TYPE_CHECKING:
     from fangyan.api.identifier import Identifier
@@ -31,6 +31,7 @@ __all__ = [
     "Speaker",
     "Stream",
     "Transcript",
+    "UnspokenLine",
     "Update",
     "UsageError",
     "Word",

@@ -190,3 +190,13 @@ def test_a_file_that_is_not_a_model_is_explained(tmp_path):
     save_file(load_file(PACKAGED), path, {"format": "2"})
     with pytest.raises(ModelError, match="format 1"):
         load_punctuator(path)
+
+
+def test_a_hesitation_inside_a_word_gets_no_mark():
+    [segment] = constant(-4)([spoken("这个东|西不错|我们去解|放碑")])
+    assert segment.text == "这个东西不错，我们去解放碑，"
+
+
+@pytest.mark.parametrize("text", ["Mr.王来了。", "他住在U.S.那边。", "1.打开门，2.关上窗。"])
+def test_the_dot_of_an_abbreviation_or_a_list_stays(text):
+    assert constant(-9).punctuate(text) == text

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from fangyan.hotwords.sounds import _readings, _syllables, has_sounds
+from fangyan.hotwords.sounds import has_sounds, readings_of, syllable_table
 from fangyan.text.numerals import to_characters
 from fangyan.text.script import to_script
 from fangyan.text.words import word_spans
@@ -49,14 +49,14 @@ class Likeness:
     def __init__(self, heard: Sequence[str]) -> None:
         self._numbers = {unit: number for number, unit in enumerate(dict.fromkeys([UNKNOWN, *heard]))}
         self._heard = np.array([self._numbers[unit] for unit in heard], np.intp)
-        self._readings = np.array([_readings(each if len(each) == 1 else " ") for each in self._numbers]).T
+        self._readings = np.array([readings_of(each if len(each) == 1 else " ") for each in self._numbers]).T
         self._spellings = np.array([_letter_pairs(each) for each in self._numbers], np.uint64)
 
     def of(self, unit: str, start: int, end: int) -> NDArray[np.float64]:
         """The unit's likeness, from 0 to 1, to each of a stretch of the heard units."""
         heard = self._heard[start:end]
         if len(unit) == 1 and has_sounds(unit):
-            distances = _syllables()[1][list(_readings(unit))].min(0)[self._readings[:, heard]].min(0)
+            distances = syllable_table()[1][list(readings_of(unit))].min(0)[self._readings[:, heard]].min(0)
             likeness = _HOMOPHONE * (1 - distances.clip(max=1).astype(float))
         else:
             own, others = np.uint64(_letter_pairs(unit)), self._spellings[heard]

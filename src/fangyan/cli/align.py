@@ -11,7 +11,7 @@ from fangyan.alignment.script import Line, parse_script
 from fangyan.cli.names import check_names
 from fangyan.cli.options import ModelOption, tell, with_flags
 from fangyan.cli.results import finish_if_complete, write_results
-from fangyan.cli.running import RunOptions, _require_audio_before_download
+from fangyan.cli.running import RunOptions, require_audio_before_download
 from fangyan.corpus.clip import Clip
 from fangyan.corpus.inputs import collect_clips
 from fangyan.corpus.manifest import is_manifest, read_manifest
@@ -19,7 +19,7 @@ from fangyan.corpus.media import MEDIA_SUFFIXES
 from fangyan.corpus.rows import read_text
 from fangyan.errors import DataError, UsageError
 from fangyan.jobs.executor import Finished, LocalExecutor, PassagesOf
-from fangyan.jobs.job import Existing, Job
+from fangyan.jobs.job import Job
 from fangyan.jobs.spec import JobSpec, digest_of
 from fangyan.models.catalogue import DEFAULT_MODEL
 from fangyan.options import LoadOptions, Options, select
@@ -59,10 +59,9 @@ def align(
     destinations = [Destination(target, clips, inputs, style) for target in run.targets]
     outputs = tuple(each.path for each in destinations if each.path)
     spec = JobSpec((model,), (), for_alignment(options), loading, outputs)
-    existing: Existing = "overwrite" if run.overwrite else "skip" if run.skip_existing else "refuse"
-    with Job(destinations, clips, inputs, existing) as job:
+    with Job(destinations, clips, inputs, run.existing) as job:
         if not finish_if_complete(job):
-            _require_audio_before_download(model, clips)
+            require_audio_before_download(model, clips)
             aligner = _Aligner(spec, job.passages, scripts, run.quiet)
             try:
                 write_results(job, aligner, quiet=True)

@@ -54,6 +54,10 @@ class RunOptions(LineOptions):
         if self.workers is not None and (self.engine == "local" or self.workers < 1):
             raise UsageError("--workers needs --engine ray, and at least 1. In one process, use --threads.")
 
+    @property
+    def existing(self) -> Existing:
+        return "overwrite" if self.overwrite else "skip" if self.skip_existing else "refuse"
+
     @cached_property
     def targets(self) -> list[Target]:
         return choose_targets(self.format, self.output)
@@ -67,14 +71,13 @@ def run_job(spec: JobSpec, inputs: Sequence[Path], run: RunOptions, hotwords: Pa
     destinations = [Destination(target, clips, read, style) for target in run.targets]
     options = replace(spec.options, challenge=any(each.format.is_submission for each in destinations))
     spec = replace(spec, options=options, outputs=tuple(each.path for each in destinations if each.path))
-    existing: Existing = "overwrite" if run.overwrite else "skip" if run.skip_existing else "refuse"
-    with Job(destinations, clips, inputs, existing) as job:
+    with Job(destinations, clips, inputs, run.existing) as job:
         if finish_if_complete(job):
             return
         if (
             run.engine == "local" and not spec.dialects_only
         ):  # A cluster may have files that this machine lacks.
-            _require_audio_before_download(spec.models[0], clips)
+            require_audio_before_download(spec.models[0], clips)
         with _started(spec, run, job) as executor:
             _compare_labels(spec, executor)
             write_results(job, executor, run.quiet, count_gaps=not spec.dialects_only)
@@ -91,7 +94,7 @@ def _started(spec: JobSpec, run: RunOptions, job: Job) -> Iterator[Executor]:
         yield RayExecutor(spec, run.workers)
 
 
-def _require_audio_before_download(model: str, clips: Sequence[Clip]) -> None:
+def require_audio_before_download(model: str, clips: Sequence[Clip]) -> None:
     if any(clip.audio and os.access(clip.audio, os.F_OK) for clip in clips):
         return
     if isinstance(source := resolve(model), Entry) and not cached_folder(source):

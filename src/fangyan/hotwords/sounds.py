@@ -32,7 +32,7 @@ class SoundIndex:
     def __init__(self, phrases: Sequence[str], limits: Sequence[float]) -> None:
         """A phrase is found where the text's distance from it is below its limit."""
         rows = {character: row for row, character in enumerate(dict.fromkeys("".join(phrases)))}
-        self._readings = np.array([_readings(character) for character in rows]).T
+        self._readings = np.array([readings_of(character) for character in rows]).T
         lengths, bounds = np.array([len(phrase) for phrase in phrases]), np.array(limits, np.float32)
         self._groups = []
         for length in np.unique(lengths):
@@ -44,8 +44,8 @@ class SoundIndex:
     def find(self, text: str) -> list[Likeness]:
         if not text or not self._groups:
             return []
-        table = _syllables()[1]
-        from_syllables = table[:, [_readings(character) for character in text]].min(2)
+        table = syllable_table()[1]
+        from_syllables = table[:, [readings_of(character) for character in text]].min(2)
         from_characters = from_syllables[self._readings].min(0)  # (the phrases' characters, the text's)
         found: list[Likeness] = []
         for members, columns, limits in self._groups:
@@ -65,15 +65,15 @@ class SoundIndex:
 
 
 @cache
-def _readings(character: str) -> tuple[int, ...]:
+def readings_of(character: str) -> tuple[int, ...]:
     """Syllable numbers. The last row of the table stands for anything that is not a Chinese character."""
-    numbers = _syllables()[0]
+    numbers = syllable_table()[0]
     own = [numbers.get(each, -1) for each in PINYIN_DICT.get(ord(character), "").split(",")]
     return tuple((own * _READINGS)[:_READINGS])
 
 
 @cache
-def _syllables() -> tuple[dict[str, int], NDArray[np.float32]]:
+def syllable_table() -> tuple[dict[str, int], NDArray[np.float32]]:
     """A number for each pinyin syllable, whatever its tone, and the distance between every two."""
     plain = {each: to_normal(each) for each in set(",".join(PINYIN_DICT.values()).split(","))}
     names = sorted(set(plain.values()))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from fangyan.output.breaks import HAN, Break, find_breaks
 from fangyan.output.edits import timed_words
 from fangyan.output.style import LineOptions, milliseconds, one_line
 from fangyan.results import Segment
+from fangyan.text.breaks import HAN, Break, find_breaks
 from fangyan.text.words import word_pieces
 
 MAX_MILLISECONDS = 7000

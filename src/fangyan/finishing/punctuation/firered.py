@@ -16,6 +16,7 @@ from fangyan.finishing.punctuation.tagger import in_windows
 from fangyan.finishing.punctuation.tokens import MARKS, NONE, written_mark
 from fangyan.models.pickles import read_pickle, setting
 from fangyan.models.weights import NameTable, Weights, explained, within
+from fangyan.nn.empty import empty_weights
 from fangyan.text.vocabulary import read_units
 
 WEIGHTS, LABELS, IDS = "model.pth.tar", "out_dict", "chinese-bert-wwm-ext_vocab.txt"
@@ -77,7 +78,7 @@ class FireRedTagger:
 def _network(config: dict[str, Any], weights: Weights) -> BertClassifier:
     if (activation := config.get("hidden_act", "gelu")) != "gelu":
         raise ModelError(f"{weights.path} uses the activation {activation}. Only gelu is supported.")
-    with torch.device("meta"):
+    with empty_weights():
         network = BertClassifier(
             tokens=config["vocab_size"],
             positions=config["max_position_embeddings"],

@@ -43,8 +43,9 @@ def open_packaged(path: Path = PACKAGED) -> LstmTagger:
             if metadata.get("format") != FORMAT:
                 raise ModelError(f"{path} is not a punctuation model of format {FORMAT}.")
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        # On the meta device, drawing the first weights would import seconds' worth of torch.
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(
+            devices=[]
+        ):  # Its first weights are drawn without using the caller's seed.
             network = PunctuationNetwork(**json.loads(metadata["sizes"]))
         network.load_state_dict(state)
         return LstmTagger(network, Vocabulary(metadata["characters"]))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import add
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from fangyan.finishing.punctuation.typesetting import phrase_spaces, room_for_ma
 from fangyan.finishing.punctuation.vocabulary import simplified
 from fangyan.languages import is_chinese
 from fangyan.results import Segment, Word
+from fangyan.text.breaks import Break, find_breaks
 
 # Log odds for a mark: where the recogniser left a space, and inside a clause that it punctuated itself.
 _AT_SPACE, _INSIDE_CLAUSE = 5.0, -3.0
@@ -65,8 +67,12 @@ class Punctuator:
         """The mark to add after each token."""
         logits = self.tagger(simplified(text.tokens)).numpy().copy()
         for_mark, for_sentence_end = pause_evidence(text.tokens, words)
-        odds = np.logaddexp.reduce(logits[:, COMMA:], axis=1) - logits[:, NONE] + for_mark
-        is_wanted = (odds + _written_evidence(text, spaces) > 0) & room_for_marks(text)
+        odds = np.logaddexp.reduce(logits[:, COMMA:], axis=1) - logits[:, NONE]
+        odds += _written_evidence(text, spaces)
+        is_wanted = (odds + for_mark > 0) & room_for_marks(text)
+        if (is_wanted & (odds <= 0))[:-1].any():  # A pause inside a word is a hesitation, and gets no mark.
+            breaks = find_breaks("".join(map(add, text.tokens, text.after, strict=True)))
+            is_wanted[:-1] &= (odds[:-1] > 0) | (np.array(breaks) != Break.NOTHING)
         is_wanted[-1] = written_mark(text.after[-1]) == NONE
         logits[:, STOP:] += for_sentence_end[:, None]
         if ends_turn:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fangyan.finishing.punctuation.tokens import Tokenised, is_han
+from fangyan.text.breaks import TITLES
 
 _FULL_WIDTH = str.maketrans(",.?!;:﹐﹒﹖﹗﹔﹕﹑｡､", "，。？！；：，。？！；：、。、")
 _NARROW_MARK = re.compile(
@@ -21,11 +22,22 @@ def widen(text: Tokenised) -> Tokenised:
     after = list(text.after)
     gaps = zip(text.after, [*text.tokens[1:], ""], _foreign_gaps(text.tokens), strict=True)
     for index, (signs, following, is_foreign) in enumerate(gaps):
-        if signs and not is_foreign and not (signs[-1] == "." and _DOTTED_NAME.fullmatch(following)):
+        is_dot = signs.endswith(".") and (_DOTTED_NAME.fullmatch(following) or _takes_dot(text, index))
+        if signs and not is_foreign and not is_dot:
             after[index] = _NARROW_MARK.sub(
                 lambda match: match[0].strip().translate(_FULL_WIDTH) if match[1] else match[0], signs
             )
     return Tokenised(text.opening, text.tokens, after)
+
+
+def _takes_dot(text: Tokenised, index: int) -> bool:
+    """Whether a token is an abbreviation, as in Mr.王 and U.S.那边, or numbers an item of a list."""
+    token, before = text.tokens[index], text.after[index - 1] if index else " "
+    if index == len(text.tokens) - 1 or is_han(token):
+        return False
+    if token.isdigit():
+        return len(token) <= 2 and before != ""
+    return token.lower() in TITLES or (token[-1].isupper() and (before + token)[-2:-1] == ".")
 
 
 def phrase_spaces(text: Tokenised) -> list[bool]:

@@ -62,7 +62,7 @@ _OPENING = re.compile(
     "[但而并和与在从把被对喺]|但是|可是|不过|而且|并且|所以|因为|因此|如果|虽然|然后|或者|以及|还是|就是"
     "|and|but|or|because|so|if|when|while|which|who|that|where|to|in|on|at|for|with|from"
 )
-_TITLES = ("mr", "mrs", "ms", "dr", "prof", "st", "vs")
+TITLES = ("mr", "mrs", "ms", "dr", "prof", "st", "vs")
 
 
 def find_breaks(text: str) -> list[Break]:
@@ -94,7 +94,7 @@ def _segmentations(text: str) -> tuple[_Spans, _Spans]:
     """The Chinese words by the dictionary alone, and with jieba's guesses at those that it lacks."""
     if not HAN.search(text):
         return [], []
-    import rjieba  # It builds its dictionary as it is imported, which only Chinese subtitles should wait for.
+    import rjieba  # It builds its dictionary as it is imported, which only Chinese text should wait for.
 
     # Anything else is blanked, so that jieba has no say about alphabetic words and numbers.
     chinese = "".join(each if HAN.match(each) else " " for each in text)
@@ -115,7 +115,7 @@ def _of_marks(before: str, between: str, after: str) -> Break | None:
     marks = set(between)
     if between and " " not in marks and _joins(between[-1], after):
         return Break.NOTHING
-    if "." in marks and (before.lower() in _TITLES or (len(before) == 1 and before.isupper())):
+    if "." in marks and (before.lower() in TITLES or (len(before) == 1 and before.isupper())):
         return Break.BOUND_WORD
     if marks & set("。？！?!") or ("." in marks and not after[0].islower()):
         return Break.SENTENCE
