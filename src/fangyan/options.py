@@ -238,7 +238,7 @@ def _switch_or_model(value: object) -> str:
 
 def _speakers(value: int | str | Sequence[str] | None) -> int | str | tuple[str, ...] | None:
     """None, `auto`, a number or names."""
-    if _switch_or_model(value) == "off":
+    if value is None or _switch_or_model(value) == "off":
         return None
     if _switch_or_model(value).strip().lower() in ("on", "auto"):
         return "auto"

@@ -17,9 +17,10 @@ from fangyan.search.hypothesis import Hypothesis
 from fangyan.serving.errors import ApiError
 from fangyan.serving.fields import Live, Transcription
 from fangyan.serving.limits import Limits
-from tests.media import example_speech, silence
+from tests.media import example_speech, silence, write_media
 from tests.oracles import campplus
 from tests.recognition.scripted import RATE, ScriptedModel
+from tests.serving.running import serving
 from tests.streaming.drive import run
 
 SAID = ["你好请问多少钱", "一共三十五块"]
@@ -178,3 +179,18 @@ def test_numerals_suit_a_stored_text(numerals, text, expected):
     options = fangyan.Options(script="as-written", punctuation="off", numerals=numerals)
     [finished] = run_stages(finishing_stages(options), [Segment(0, 1, None, text)])
     assert finished.text == expected
+
+
+def test_the_server_aligns_a_script_and_sizes_its_cues(tmp_path):
+    model = ScriptedModel(SAID)
+    audio = write_media(tmp_path / "talk.wav", model.samples, codec="pcm_f32le")
+    with serving(model.recognizer) as server:
+
+        def align(text, **fields):
+            return server.upload(audio, "/v1/audio/alignments", text=text, **fields)
+
+        script = "你好，请问多少钱？\n一共35块。\n欢迎大家下次再来光临本店"
+        answer = align(script).json()
+        assert (answer["text"], answer["unspoken"][0]["line"]) == ("你好，请问多少钱？一共35块。", 3)
+        assert "\n你好\n" in align(script, response_format="srt", line_length=6).text
+        assert [align(text).status_code for text in ("。", "昨晚雷雨交加，屋顶漏得厉害")] == [400, 400]

@@ -27,7 +27,7 @@ class ScriptedModel:
     """Each turn is the same sound. `writes` takes the turns that are audible, and gives those to write."""
 
     frame_seconds = 0.02
-    abilities = Abilities(("attention",), languages=("zh", "yue", "en"), takes_prompt=True)
+    abilities = Abilities(("attention",), languages=("zh", "yue", "en"), takes_prompt=True, times_words=True)
 
     def __init__(self, texts, writes=lambda turns, options: turns, has_times=True):
         sound = np.r_[example_speech()[: round(PHRASE_SECONDS * RATE)], silence(GAP_SECONDS)]

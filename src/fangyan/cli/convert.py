@@ -77,7 +77,7 @@ class _HeldText:
 def _is_lone_recording(transcripts: Sequence[Transcript]) -> bool:
     """Results do not say whether they came from a folder or a list, but a list's rows often show it."""
     first, *others = transcripts
-    is_whole = first.start is first.end is first.channel is first.speaker is None
+    is_whole = {first.start, first.end, first.channel, first.speaker} == {None}
     return not others and is_whole and (first.audio is None or first.key == Path(first.audio).stem)
 
 

@@ -20,7 +20,7 @@ from fangyan.serving.fields import Transcription
 def transcription_answer(transcript: Transcript, fields: Transcription, ignored: Sequence[str]) -> Response:
     if fields.response_format in FORMATS:
         media_type = "text/vtt" if fields.response_format == "vtt" else "text/plain"
-        return Response(render(transcript, fields.response_format), media_type=media_type)
+        return Response(render(transcript, fields.response_format, fields.style), media_type=media_type)
     body: dict[str, Any] = {
         "text": transcript.text,
         "dialect": transcript.dialect,
@@ -31,6 +31,8 @@ def transcription_answer(transcript: Transcript, fields: Transcription, ignored:
         "ignored_hotwords": ignored,
         "usage": {"type": "duration", "seconds": transcript.duration},
     }
+    if transcript.unspoken is not None:
+        body["unspoken"] = [asdict(line) for line in transcript.unspoken]
     if fields.response_format == "verbose_json":
         body |= {
             "task": "transcribe",
@@ -43,7 +45,7 @@ def transcription_answer(transcript: Transcript, fields: Transcription, ignored:
                 row["words"] = list(map(_word, segment.words))
             body["words"] = [word for row in segments for word in row["words"]]
         if "subtitles" in fields.include:
-            body["subtitles"] = {each: render(transcript, each) for each in ("srt", "vtt")}
+            body["subtitles"] = {each: render(transcript, each, fields.style) for each in ("srt", "vtt")}
     return JSONResponse(body)
 
 

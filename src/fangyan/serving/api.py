@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from fangyan.alignment.aligner import require_word_times
 from fangyan.api.recognizer import Recognizer
 from fangyan.dialects import chinese_name
 from fangyan.options import Options
@@ -19,6 +20,7 @@ from fangyan.recognition.pipeline import Pipeline
 from fangyan.serving.answers import identification_answer, transcription_answer
 from fangyan.serving.errors import ApiError, ConcurrencyLimit
 from fangyan.serving.fields import (
+    Alignment,
     Fields,
     Identification,
     Transcription,
@@ -62,6 +64,7 @@ class Api:
         app = FastAPI(openapi_url=None)  # Its documentation pages load scripts from outside.
         routes: dict[str, tuple[str, Callable[..., Any]]] = {
             "/v1/audio/transcriptions": ("POST", self.transcribe),
+            "/v1/audio/alignments": ("POST", self.align),
             "/v1/audio/identifications": ("POST", self.identify),
             "/v1/models": ("GET", self.models),
             "/v1/models/{name:path}": ("GET", self.model),
@@ -79,10 +82,13 @@ class Api:
         return app
 
     async def transcribe(self, request: Request) -> Response:
-        def render(transcript: Transcript, fields: Transcription, options: Options) -> Response:
-            return transcription_answer(transcript, fields, self._recognizer.model.prepare(options))
+        return await self._answer(request, self._recognizer, Transcription, self._render)
 
-        return await self._answer(request, self._recognizer, Transcription, render)
+    async def align(self, request: Request) -> Response:
+        return await self._answer(request, self._recognizer, Alignment, self._render)
+
+    def _render(self, transcript: Transcript, fields: Transcription, options: Options) -> Response:
+        return transcription_answer(transcript, fields, self._recognizer.model.prepare(options))
 
     async def identify(self, request: Request) -> Response:
         def render(transcript: Transcript, *_: object) -> Response:
@@ -117,7 +123,7 @@ class Api:
     async def metrics(self) -> Response:
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    async def _answer[Form: (Identification, Transcription)](
+    async def _answer[Form: Identification](
         self,
         request: Request,
         pipeline: Pipeline,
@@ -133,6 +139,7 @@ class Api:
                 if isinstance(outcome, ApiError):
                     return outcome.response()
                 self._metrics.audio_seconds.inc(outcome.duration or 0)
+                outcome = await asyncio.to_thread(fields.complete, outcome)
                 response = await asyncio.to_thread(render, outcome, fields, job.options)
                 # In headers, since text and subtitles have no room for them.
                 response.headers["X-Fangyan-Gaps"] = str(len(outcome.gaps))
@@ -142,9 +149,9 @@ class Api:
         except Exception as error:
             return ApiError.of(hung_up() if isinstance(error, ClientDisconnect) else error).response()
 
-    def _prepare(
-        self, pipeline: Pipeline, upload: Upload, fields: Identification | Transcription
-    ) -> PendingUpload:
+    def _prepare(self, pipeline: Pipeline, upload: Upload, fields: Identification) -> PendingUpload:
+        if isinstance(fields, Alignment):
+            require_word_times(self._recognizer.name, self._recognizer.model.abilities.times_words)
         options = pipeline.check(
             without_idle_prompt(self._recognizer.model, fields.options(self._limits, self._served))
         )

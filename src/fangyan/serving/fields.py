@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import Field, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ValidationError, create_model
 
+from fangyan.alignment.aligner import align_script, for_alignment
+from fangyan.alignment.script import parse_script
 from fangyan.audio import SampleFormat
 from fangyan.corpus.hotwords import Hotwords
 from fangyan.errors import suggest
@@ -14,6 +16,8 @@ from fangyan.languages import language_code
 from fangyan.models.interface import SpeechModel
 from fangyan.options import MAX_PROMPT, Options, choices_of, select
 from fangyan.output.formats import FORMATS
+from fangyan.output.style import LineOptions, Style
+from fangyan.output.transcript import Transcript
 from fangyan.serving.errors import ApiError
 from fangyan.serving.limits import Limits
 from fangyan.streaming.timing import CHUNK_MS, ENDPOINT_MS
@@ -75,6 +79,10 @@ class Identification(Fields):
     def options(self, limits: Limits, served: Options) -> Options:
         return Options(**self.chosen)
 
+    def complete(self, transcript: Transcript) -> Transcript:
+        """The result to send, given what was heard."""
+        return transcript
+
 
 class Recognition(Fields):
     offered = select(Options, "Recognition", "Finishing")
@@ -89,15 +97,17 @@ class Recognition(Fields):
         # Clients pass all the text so far as a prompt, and its end is what counts.
         prompt = (self.chosen["prompt"] or "")[-MAX_PROMPT:] or None
         own = served.punctuation if served.punctuation != "off" or not self.punctuation else "on"
-        models = {
+        models: dict[str, Any] = {
             "punctuation": "off" if self.punctuation is False else own,
             "speaker_model": served.speaker_model,
         }
-        return Options(**self.chosen | {"hotwords": hotwords, "prompt": prompt} | models | others)
+        return Options.of(self.chosen | {"hotwords": hotwords, "prompt": prompt} | models | others)
 
 
 class Transcription(Recognition, Identification):
     offered = select(Options, without=["challenge", "words", "speaker_model"])
+    line_length: int = LineOptions.line_length
+    lines: int = LineOptions.lines
     speakers: list[str] = []  # One value is read as on the command line, and several are names.
     response_format: Annotated[Literal[_RESPONSE_FORMATS], _ANY_CASE] = "json"  # type: ignore[valid-type]
     timestamp_granularities: list[Annotated[Literal["word", "segment"], _ANY_CASE]] = []
@@ -109,7 +119,12 @@ class Transcription(Recognition, Identification):
     temperature: float = 0
     chunking_strategy: str = "auto"
 
+    @cached_property
+    def style(self) -> Style:
+        return Style(subtitles=LineOptions(self.line_length, self.lines))
+
     def options(self, limits: Limits, served: Options) -> Options:
+        _ = self.style  # Wrong sizes are refused before any decoding.
         if self.stream:
             advice = "Results are not streamed over HTTP. Use the WebSocket at /v1/audio/stream."
             raise ApiError(400, "invalid_value", advice, "stream")
@@ -124,6 +139,20 @@ class Transcription(Recognition, Identification):
         return self._options(
             limits, served, *self.keywords, words=words, language=language, speakers=speakers
         )
+
+
+class Alignment(Transcription):
+    text: str
+
+    def options(self, limits: Limits, served: Options) -> Options:
+        parse_script(self.text)  # An empty script is refused before any decoding.
+        return for_alignment(super().options(limits, served))
+
+    def complete(self, transcript: Transcript) -> Transcript:
+        aligned = align_script(parse_script(self.text), transcript)
+        if aligned.error:
+            raise ApiError(400, "invalid_value", aligned.error, "text")
+        return aligned
 
 
 class Live(Recognition):
