@@ -1,6 +1,7 @@
 """The finishing stages, through Python, streams and the server."""
 
 import json
+import re
 from dataclasses import asdict
 
 import numpy as np
@@ -74,7 +75,7 @@ def test_marks_are_added_by_default_and_change_no_word():
     model = ScriptedModel(SAID)
     marked, bare = model.recognizer.transcribe(model.samples, RATE), model.transcribe(punctuation="off")
     assert bare.text == "".join(SAID) == model.transcribe(challenge=True, punctuation="on").text
-    assert marked.text.startswith("你好，请问多少钱？") and marked.text.endswith("。")
+    assert re.fullmatch("你好，请问多少钱[，。？]一共三十五块。", marked.text)
     assert marked.segments[0].words == bare.segments[0].words
     untimed = model.transcribe(words=False, punctuation=True)
     assert (untimed.text, untimed.segments[0].words) == (marked.text, ())
@@ -192,5 +193,5 @@ def test_the_server_aligns_a_script_and_sizes_its_cues(tmp_path):
         script = "你好，请问多少钱？\n一共35块。\n欢迎大家下次再来光临本店"
         answer = align(script).json()
         assert (answer["text"], answer["unspoken"][0]["line"]) == ("你好，请问多少钱？一共35块。", 3)
-        assert "\n你好\n" in align(script, response_format="srt", line_length=6).text
+        assert "\n多少钱？\n" in align(script, response_format="srt", line_length=6).text
         assert [align(text).status_code for text in ("。", "昨晚雷雨交加，屋顶漏得厉害")] == [400, 400]

@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from fangyan.cli.models import models
-from fangyan.models.catalogue import CATALOGUE
+from fangyan.models.catalogue import CATALOGUE, HELPERS
 
 MODEL = "dolphin-cn-small"
 WEIGHTS = "small.cn.pt"
@@ -217,7 +217,7 @@ def test_models_shows_what_is_cached(tmp_path, monkeypatch, capsys):
         return {line.split()[0]: line for line in capsys.readouterr().out.splitlines()[1:]}
 
     listed = rows()
-    assert list(listed) == list(CATALOGUE)
+    assert list(listed) == [*CATALOGUE, *HELPERS]
     assert [name for name, line in listed.items() if " yes " in line] == [MODEL]
     assert "dialect" in listed[MODEL] and "dialect" not in listed["whisper-small"]
     (folder / WEIGHTS).write_bytes(FILES[WEIGHTS][:100])

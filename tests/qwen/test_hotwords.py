@@ -43,7 +43,9 @@ def test_the_list_is_heeded_but_never_recited(scripted, recognizer, speech, monk
         return [Hypothesis(prompt.encode(next(replies)), 0.0)]
 
     monkeypatch.setattr(model_module, "attention_beam", search)
-    transcript = model.transcribe(speech[:32_000], 16000, detect_speech=False, hotwords=Hotwords.of(PLACES))
+    transcript = model.transcribe(
+        speech[:32_000], 16000, detect_speech=False, hotwords=Hotwords.of(PLACES), punctuation="off"
+    )
     assert (transcript.text, transcript.dialect) == (text, "shan3xi")
     assert lengths[1] - lengths[0] == len(prompt.encode(" ".join(PLACES)))
 

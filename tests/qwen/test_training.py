@@ -26,7 +26,7 @@ def few(tones, tmp_path):
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_a_tiny_model_learns_labels_and_text(fluent, tones, recognizer, precision):
     model, rows = recognizer(fluent, precision), toy.read_rows(tones.dev)
-    results = list(model.transcribe_many(tones.dev, detect_speech=False))
+    results = list(model.transcribe_many(tones.dev, detect_speech=False, punctuation="off"))
     assert model.dialects == ("dongbei", "kejia", "sichuan")
     assert [result.dialect for result in results] == [row["dialect"] for row in rows]
     assert sum(result.text == row["text"] for result, row in zip(results, rows, strict=True)) >= 8

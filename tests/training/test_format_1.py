@@ -15,7 +15,9 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 
 def test_a_dolphin_still_knows_the_toy_language(tones):
     recognizer = fangyan.load(FORMAT_1 / "dolphin", device="cpu", precision="float32")
-    results = recognizer.transcribe_many(tones.dev, detect_speech=False, search="ctc-greedy")
+    results = recognizer.transcribe_many(
+        tones.dev, detect_speech=False, search="ctc-greedy", punctuation="off"
+    )
     rows = toy.read_rows(tones.dev)
     assert [(each.text, each.dialect) for each in results] == [(row["text"], row["dialect"]) for row in rows]
 
@@ -31,7 +33,9 @@ def test_a_dolphin_still_knows_the_toy_language(tones):
 )
 def test_random_weights_give_what_they_gave(speech, name, folder, options):
     recognizer = fangyan.load(FORMAT_1 / folder, device="cpu", precision="float32")
-    [segment] = recognizer.transcribe(speech[:16_000], 16_000, detect_speech=False, **options).segments
+    [segment] = recognizer.transcribe(
+        speech[:16_000], 16_000, detect_speech=False, punctuation="off", **options
+    ).segments
     expected = json.loads((FORMAT_1 / "results.json").read_bytes())[name]
     assert (segment.text, segment.confidence) == (
         expected["text"],

@@ -16,7 +16,7 @@ def test_the_encoder_module_learns_with_everything_else_frozen(trained, fluent, 
     recognizer, row = fangyan.load(folder, device="cpu"), toy.read_rows(tones.dev)[0]
     assert recognizer.model.abilities.hotword_methods == ("graph", "encoder")
     options = {"detect_speech": False, "search": "ctc-beam", "hotwords": [row["text"]]}
-    assert recognizer.transcribe(row["audio"], **options).text == row["text"]
+    assert recognizer.transcribe(row["audio"], punctuation="off", **options).text == row["text"]
 
 
 def test_a_published_module_is_trained_further(trained, tiny):

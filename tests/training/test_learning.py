@@ -16,7 +16,9 @@ from tests.training import toy
 )
 def test_a_new_model_learns_words_and_dialects(fluent, tones, precision, search, least):
     recognizer = fangyan.load(fluent, device="cpu", precision=precision)
-    results = list(recognizer.transcribe_many(tones.dev, detect_speech=False, search=search))
+    results = list(
+        recognizer.transcribe_many(tones.dev, detect_speech=False, search=search, punctuation="off")
+    )
     rows = toy.read_rows(tones.dev)
     assert recognizer.dialects == ("dongbei", "kejia", "sichuan")
     assert [result.dialect for result in results] == [row["dialect"] for row in rows]

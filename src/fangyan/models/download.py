@@ -270,12 +270,13 @@ def _describe(error: Exception) -> str:
 def _failure_message(entry: Entry, causes: dict[Hub, str]) -> str:
     untried = [f"try --hub {hub}" for hub in entry.repositories if hub not in causes]
     files, repository = ", ".join(entry.files) or "the files", entry.repositories[next(iter(causes))][0]
+    flag = {"campplus": "--speaker-model", "firered-punc": "--punctuation"}.get(entry.name, "--model")
     steps = ["Check the connection and run the command again", *untried, "set HF_ENDPOINT to a mirror"]
     return "\n".join(
         [
             f"Could not download {entry.name}.",
             *(f"  {_HUB_NAMES[hub]}: {cause}." for hub, cause in causes.items()),
             f"{', or '.join(steps)}.",
-            f"Or put {files} from {repository} in a folder, and name that folder in the model's place.",
+            f"Or put {files} from {repository} in a folder, and pass that folder as {flag}.",
         ]
     )

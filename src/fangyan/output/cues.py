@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from rich.cells import cell_len
-
 from fangyan.output.edits import timed_words
 from fangyan.output.style import LineOptions, milliseconds, one_line
 from fangyan.results import Segment
@@ -113,6 +111,8 @@ def _lines(
     run: Sequence[_Piece], width: int, shown: Callable[[str], str], limit: int
 ) -> list[Sequence[_Piece]]:
     """`width` is in half characters. `limit` is the time until which the last line may stay on screen."""
+    from rich.cells import cell_len  # Commands that write no subtitles start sooner without it.
+
     cells = [cell_len(each.text) for each in run]
     # Spaces and marks at the ends of a line are not shown.
     leading = [len(each.text) - len(each.text.lstrip()) for each in run]
