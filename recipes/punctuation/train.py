@@ -14,7 +14,7 @@ from fangyan.training.muon import AdamWithMuon
 from recipes.punctuation.fitting import CLASSES, Corpus, fit, label_loss, read_corpus
 from recipes.punctuation.sources import CREDIT
 
-TOKENS = 2_000_000
+TOKENS = 10_000_000
 WIDTH = 128
 RATE = 5e-3
 _HIDDEN_CHARACTERS = 0.05  # The share that training hides, as a recogniser's mistakes will.
