@@ -64,9 +64,12 @@ def test_every_script_gets_the_same_marks(punctuator, script):
 
 
 def test_a_pause_decides_what_the_text_leaves_open(punctuator):
-    early, late = punctuator([spoken("我们今天不去了|明天再说"), spoken("我们今天|不去了明天再说")])
-    assert re.match("我们今天不去了[，。]明天再说", early.text)
-    assert late.text.startswith("我们今天，不去了")
+    scripts = ["明天下午我们去看电影", "明天下午|我们去看电影", "明天|下午我们去看电影"]
+    assert [each.text for each in punctuator(list(map(spoken, scripts)))] == [
+        "明天下午我们去看电影。",
+        "明天下午，我们去看电影。",
+        "明天，下午我们去看电影。",
+    ]
 
 
 def test_only_the_text_changes(punctuator):
