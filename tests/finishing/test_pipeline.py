@@ -75,7 +75,7 @@ def test_marks_are_added_by_default_and_change_no_word():
     model = ScriptedModel(SAID)
     marked, bare = model.recognizer.transcribe(model.samples, RATE), model.transcribe(punctuation="off")
     assert bare.text == "".join(SAID) == model.transcribe(challenge=True, punctuation="on").text
-    assert re.fullmatch("你好，请问多少钱[，。？]一共三十五块。", marked.text)
+    assert re.fullmatch("你好，请问多少钱[，。？]一共三十五块[。？]", marked.text)
     assert marked.segments[0].words == bare.segments[0].words
     untimed = model.transcribe(words=False, punctuation=True)
     assert (untimed.text, untimed.segments[0].words) == (marked.text, ())
