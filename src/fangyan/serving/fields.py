@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ValidationError, create_model
 
 from fangyan.alignment.aligner import align_script, for_alignment
-from fangyan.alignment.script import parse_script
+from fangyan.alignment.script import Line, parse_script
 from fangyan.audio import SampleFormat
 from fangyan.corpus.hotwords import Hotwords
 from fangyan.errors import suggest
@@ -144,12 +144,16 @@ class Transcription(Recognition, Identification):
 class Alignment(Transcription):
     text: str
 
+    @cached_property
+    def script_lines(self) -> list[Line]:
+        return parse_script(self.text)
+
     def options(self, limits: Limits, served: Options) -> Options:
-        parse_script(self.text)  # An empty script is refused before any decoding.
+        _ = self.script_lines  # An empty script is refused before any decoding.
         return for_alignment(super().options(limits, served))
 
     def complete(self, transcript: Transcript) -> Transcript:
-        aligned = align_script(parse_script(self.text), transcript)
+        aligned = align_script(self.script_lines, transcript)
         if aligned.error:
             raise ApiError(400, "invalid_value", aligned.error, "text")
         return aligned
